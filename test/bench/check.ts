@@ -11,15 +11,17 @@ export class Expectation {
   constructor(
     private readonly table: BenchTable,
     private readonly rows: number,
+    /** Makes a query for the changed table from one for the table as it was filled. */
+    private readonly changed = (filled: string) => filled,
   ) {}
 
   /** "exact", or what is not. */
   async judge(output: Output, folder: string, database: string): Promise<string> {
     const { columns } = this.table;
     const values = columns.map(({ name, value }) => `${value} AS ${name}`);
-    this.sums ??= sumsOf(columns, `(SELECT ${values} FROM range(1, ${this.rows + 1}) AS _(n))`);
+    this.sums ??= sumsOf(this.table, this.changed(`(SELECT ${values} FROM range(1, ${this.rows + 1}) AS _(n))`));
     const expected = await this.sums;
-    const actual = await sumsOf(columns, await this.relationOf(output, folder, database));
+    const actual = await sumsOf(this.table, await this.relationOf(output, folder, database));
     if (actual.rows !== expected.rows) return `WRONG: ${actual.rows} of ${expected.rows} rows`;
     const inexact = columns.filter(({ name }) => actual[name] !== expected[name]);
     return inexact.length === 0 ? "exact" : `not exact: ${[...new Set(inexact.map(typeOf))].join(", ")}`;
@@ -33,11 +35,11 @@ export class Expectation {
   }
 }
 
-async function sumsOf(columns: BenchColumn[], relation: string) {
+async function sumsOf({ columns, keyLength = 1 }: BenchTable, relation: string) {
   const described = await duck(`DESCRIBE FROM ${relation}`);
   const types = new Map(described.map((column) => [`${column.column_name}`.toLowerCase(), `${column.column_type}`]));
   const forms = columns.map((column) => comparable(column, (suffix) => types.get(column.name.toLowerCase() + suffix)));
-  const sums = columns.map(({ name }, index) => `sum(hash(${forms[0]}, ${forms[index]})) AS ${name}`);
+  const sums = columns.map(({ name }, index) => `sum(hash(${forms.slice(0, keyLength)}, ${forms[index]})) AS ${name}`);
   return (await duck(`SELECT count(*) AS rows, ${sums} FROM ${relation}`))[0];
 }
 

@@ -42,9 +42,8 @@ const finished: Result[][] = [];
 function onResults(results: Result[]): void {
   finished.push(results);
   console.log(tableOf(results));
-  if (results.some(({ name, verdict = "" }) => name.startsWith("Tidemark") && /^(not|WRONG|FAILED)/.test(verdict))) {
-    process.exitCode = 1;
-  }
+  const ours = results.filter(({ name, isStep }) => isStep || name.startsWith("Tidemark"));
+  if (ours.some(({ verdict = "" }) => /^(not|WRONG|FAILED)/.test(verdict))) process.exitCode = 1;
 }
 
 const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;

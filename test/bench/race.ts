@@ -14,6 +14,18 @@ export interface Entry {
   judge?(out: string, stdout: string): Promise<string>;
 }
 
+/** One of several things that are done to a lake in a row. */
+export interface Step extends Partial<Pick<Entry, "collect" | "judge">> {
+  run(): Promise<Usage>;
+}
+
+/** What a story is told with: a folder to work in, an empty one for its lake, and the stopwatch. */
+export interface Stage {
+  home: string;
+  out: string;
+  time(name: string, step: Step): Promise<void>;
+}
+
 interface Run extends Usage {
   serverCpuSeconds: number;
   writtenBytes: number;
@@ -23,7 +35,13 @@ interface Run extends Usage {
 }
 
 /** Medians, but the highest peak. A contestant that failed has only a verdict. */
-export type Result = { work: string; rows: number; name: string; runs: number } & Partial<Omit<Run, "stdout">>;
+export interface Result extends Partial<Omit<Run, "stdout">> {
+  work: string;
+  rows: number;
+  name: string;
+  runs: number;
+  isStep?: boolean;
+}
 
 export interface RaceOptions {
   source: Source;
@@ -59,6 +77,21 @@ export class Races {
     this.options.onResults([...runs].map(([{ name }, done]) => ({ work, rows, name, ...summarize(done) })));
   }
 
+  /** Times steps that build on each other. Each repeat starts from the beginning. */
+  async tell(work: string, rows: number, story: (stage: Stage) => Promise<void>): Promise<void> {
+    const runs = new Map<string, Run[]>();
+    for (let round = 0; round < this.options.repeats; round++) {
+      const { home, out } = await this.folders();
+      const time: Stage["time"] = async (name, step) => {
+        console.error(`${work}: ${name}, run ${round + 1}`);
+        runs.set(name, [...(runs.get(name) ?? []), await this.time(step, out, round === 0)]);
+      };
+      await story({ home, out, time });
+      await rm(home, { recursive: true });
+    }
+    this.options.onResults([...runs].map(([name, done]) => ({ work, rows, name, isStep: true, ...summarize(done) })));
+  }
+
   /** Runs a command untimed, and returns the folder that it wrote. */
   async setUp(command: (out: string) => Command | Promise<Command>): Promise<string> {
     const { home, out } = await this.folders();
@@ -67,22 +100,26 @@ export class Races {
   }
 
   private async runOnce(entry: Entry, isJudged: boolean): Promise<Run> {
-    const { source } = this.options;
     const { home, out } = await this.folders();
     try {
       const command = await entry.prepare(out);
-      const before = await sizesIn(out);
-      const serverBefore = await source.cpuSeconds();
-      const usage = await measure(command, home);
-      const serverCpuSeconds = (await source.cpuSeconds()) - serverBefore;
-      const requests = await entry.collect?.(out);
-      const written = [...(await sizesIn(out))].filter(([path]) => !before.has(path));
-      const writtenBytes = written.reduce((sum, [, bytes]) => sum + bytes, 0);
-      const verdict = isJudged ? await entry.judge?.(out, usage.stdout) : undefined;
-      return { ...usage, serverCpuSeconds, writtenBytes, files: written.length, requests, verdict };
+      return await this.time({ ...entry, run: () => measure(command, home) }, out, isJudged);
     } finally {
       await rm(home, { recursive: true });
     }
+  }
+
+  private async time(step: Step, out: string, isJudged: boolean): Promise<Run> {
+    const { source } = this.options;
+    const before = await sizesIn(out);
+    const serverBefore = await source.cpuSeconds();
+    const usage = await step.run();
+    const serverCpuSeconds = (await source.cpuSeconds()) - serverBefore;
+    const requests = await step.collect?.(out);
+    const written = [...(await sizesIn(out))].filter(([path]) => !before.has(path));
+    const writtenBytes = written.reduce((sum, [, bytes]) => sum + bytes, 0);
+    const verdict = isJudged ? await step.judge?.(out, usage.stdout) : undefined;
+    return { ...usage, serverCpuSeconds, writtenBytes, files: written.length, requests, verdict };
   }
 
   private async folders() {

@@ -2,7 +2,7 @@ import type { Result } from "./race.ts";
 
 const megabytes = (bytes?: number) => bytes && (bytes / 1e6).toFixed(bytes < 1e7 ? 2 : 0);
 
-const columns: Record<string, (result: Result, first: Result) => unknown> = {
+const raceColumns: Record<string, (result: Result, first: Result) => unknown> = {
   Contestant: ({ name }) => name,
   Runs: ({ runs }) => runs,
   Seconds: ({ seconds }) => seconds?.toFixed(2),
@@ -16,9 +16,13 @@ const columns: Record<string, (result: Result, first: Result) => unknown> = {
   Output: ({ verdict, processes }) => (processes > 1 ? `${verdict}, after ${processes} runs` : verdict),
 };
 
+const { Contestant: Step, Ratio: _, ...figures } = raceColumns;
+const stepColumns = { Step, ...figures };
+
 /** One race as a Markdown table. Ratios are to the first row. */
 export function tableOf(results: Result[]): string {
   const [first] = results;
+  const columns = first.isStep ? stepColumns : raceColumns;
   const cells = results.map((result) => Object.values(columns).map((cell) => `${cell(result, first) ?? ""}`));
   const rows = [Object.keys(columns), ...cells];
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));

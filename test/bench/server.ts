@@ -11,7 +11,7 @@ export interface Fill {
   database: string;
   table: string;
   rows: number;
-  /** For each column after the key, the texts that its rows take in turn. Binary is in hexadecimal. */
+  /** For each column after the first, the texts that its rows take in turn. Binary is in hexadecimal. */
   pools: (string | null)[][];
 }
 
@@ -27,7 +27,7 @@ process.send({ port });
 /** Writes packed pages, because INSERT would take minutes. */
 function fill({ database, table, rows, pools }: Fill): void {
   const { store, columns } = instance.database(database).table(["dbo", table]);
-  const writeKey = columns[0].type.name === "int" ? (out: ByteWriter, n: number) => out.i32(n) : writeGuid;
+  const writeKey = { int: writeNumber, uniqueidentifier: writeGuid, varchar: writeOrderNo }[columns[0].type.name];
   const encoded = pools.map((pool, index) => encode(pool, columns[index + 1].type, store.codecs[index + 1]));
   const packer = new Packer(store.codecs);
   for (let n = 1; n <= rows; n++) {
@@ -51,6 +51,15 @@ function encode(pool: (string | null)[], type, codec) {
     ends[place + 1] = out.length;
   }
   return { buffer: out.buffer, ends };
+}
+
+function writeNumber(out: ByteWriter, n: number): void {
+  out.i32(n);
+}
+
+function writeOrderNo(out: ByteWriter, n: number): void {
+  const text = Buffer.from(`SO-${String(n >> 2).padStart(8, "0")}`);
+  out.u16(text.length).bytes(text, 0, text.length);
 }
 
 function writeGuid(out: ByteWriter, n: number): void {

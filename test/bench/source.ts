@@ -21,23 +21,30 @@ export async function startSource() {
     return cpuSeconds;
   }
 
+  /** Replaces the table's rows, unseen by any capture mode. */
+  async function fill(database: TestDatabase, table: BenchTable, rows: number): Promise<void> {
+    const pools = await Promise.all(table.columns.slice(1).map((column) => poolOf(column, rows)));
+    await ask({ fill: { database: database.name, table: table.name, rows, pools } });
+  }
+
   return {
     port: port as number,
     cpuSeconds: () => ask({}),
     close: () => child.disconnect(),
+    fill,
 
-    /** A new database that holds this table, tracked. */
-    async databaseWith(table: BenchTable, rows: number): Promise<TestDatabase> {
+    /** A new database that holds this table. */
+    async databaseWith(table: BenchTable, rows: number, { isTracked = true } = {}): Promise<TestDatabase> {
       const database = await createDatabase({ port });
       if (table === customer) {
         await database.run(`EXEC standin.fill_customers ${rows}`);
       } else {
-        const [key, ...others] = table.columns.map(({ name, sqlType }) => `${name} ${sqlType}`);
-        await database.run(`CREATE TABLE dbo.${table.name} (${key} PRIMARY KEY, ${others})`);
-        const pools = await Promise.all(table.columns.slice(1).map((column) => poolOf(column, rows)));
-        await ask({ fill: { database: database.name, table: table.name, rows, pools } });
+        const columns = table.columns.map(({ name, sqlType }) => `${name} ${sqlType}`);
+        const key = table.columns.slice(0, table.keyLength ?? 1).map(({ name }) => name);
+        await database.run(`CREATE TABLE dbo.${table.name} (${columns}, PRIMARY KEY (${key}))`);
+        await fill(database, table, rows);
       }
-      await database.run(`ALTER TABLE dbo.${table.name} ENABLE CHANGE_TRACKING`);
+      if (isTracked) await database.run(`ALTER TABLE dbo.${table.name} ENABLE CHANGE_TRACKING`);
       return database;
     },
   };

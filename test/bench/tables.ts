@@ -7,10 +7,11 @@ export interface BenchColumn {
   period?: number;
 }
 
-/** The first column is the key. */
 export interface BenchTable {
   name: string;
   columns: BenchColumn[];
+  /** How many of the first columns are the key. One unless set. */
+  keyLength?: number;
 }
 
 export const customer: BenchTable = {
@@ -95,6 +96,29 @@ export const guid: BenchTable = {
     pooled("Email", "nvarchar(100)", 100_019, `'user' || ${below(1e8)} || '@email.com'`),
     pooled("Balance", "decimal(18,2)", 100_043, `${below(1e8)}::DECIMAL(16,0) * 0.01`),
     ...customer.columns.slice(-3),
+  ],
+};
+
+const oftenOne = "if(i % 1000 = 0, 500, 1)";
+
+export const orderLine: BenchTable = {
+  name: "OrderLine",
+  keyLength: 2,
+  columns: [
+    { name: "OrderNo", sqlType: "varchar(20)", value: "printf('SO-%08d', n // 4)" },
+    pooled("Line", "smallint", 4, "i + 1"),
+    pooled("Shop", "int", 300, "i"),
+    pooled("Product", "nvarchar(40)", 5003, `'Größe ' || ${below(1e6)}`),
+    pooled("Quantity", "decimal(12,3)", 499, `${below(1e5)}::DECIMAL(9,0) * 0.001`),
+    pooled("Discount", "decimal(19,4)", 20_011, sometimes(`${below(1e7)}::DECIMAL(15,0) * 0.0001`)),
+    pooled("Shipped", "date", 1801, sometimes(`DATE '2020-01-01' + ${below(1800)}::INT`)),
+    pooled(
+      "Note",
+      "nvarchar(max)",
+      10_007,
+      sometimes(`repeat(${words("ring twice at the back door", 3)}, ${oftenOne})`),
+    ),
+    pooled("Modified", "datetime2(3)", 100_003, instant("milliseconds", 1e3)),
   ],
 };
 

@@ -2,10 +2,13 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Arena } from "./arena.ts";
 import { withBlobLake } from "./blob-lake.ts";
+import { commands } from "./commands.ts";
 import * as who from "./contestants.ts";
 import { manyTables } from "./many-tables.ts";
+import { modes } from "./modes.ts";
 import type { Entry, Races } from "./race.ts";
 import { type BenchTable, customer, guid, text, wide } from "./tables.ts";
+import { triggers } from "./triggers.ts";
 
 export type Work = (races: Races, rows: number) => Promise<void>;
 
@@ -26,6 +29,9 @@ export const works: Record<string, Work> = {
   azurite,
   "many-tables": manyTables,
   "large-delta": largeDelta,
+  commands,
+  triggers,
+  modes,
 };
 
 function firstLoad(table: BenchTable, rivals: who.Contestant[]): Work {
