@@ -50,8 +50,16 @@ export function compileJoins(joins: Join[], where: Expression | undefined, scope
   );
   const isPossible = () => allHold(preconditions);
 
-  const below = (depth: number) =>
-    allHold(levels[depth].after) ? (depth + 1 < levels.length ? loop(depth + 1) : ONE_MATCH) : [];
+  function below(depth: number): Iterable<unknown> {
+    if (!allHold(levels[depth].after)) return [];
+    if (depth + 1 === levels.length) return ONE_MATCH;
+    const { find } = readers[depth + 1];
+    if (!find) return loop(depth + 1);
+    // At most one row needs no loop.
+    const { binding, outer } = levels[depth + 1];
+    binding.row = find();
+    return binding.row || outer ? below(depth + 1) : [];
+  }
 
   function* loop(depth: number, backwards = false): Generator<unknown> {
     const { binding, outer } = levels[depth];
@@ -59,7 +67,9 @@ export function compileJoins(joins: Join[], where: Expression | undefined, scope
     for (const row of readers[depth].rows(backwards)) {
       found = true;
       binding.row = row;
-      yield* below(depth);
+      const matches = below(depth);
+      if (matches === ONE_MATCH) yield;
+      else yield* matches;
     }
     binding.row = null;
     if (outer && !found) yield* below(depth);
@@ -171,13 +181,17 @@ function reader({ binding, relation: source, correlated, on }: Level, unread: Se
     }
   }
 
+  function find(): Row | null {
+    const key = lookup();
+    return key.includes(null) ? null : relation.find(key);
+  }
+
   function rows(backwards: boolean): Iterable<Row> {
     if (!lookup) return rowsOf(pieces(backwards));
-    const key = lookup();
-    const row = !key.includes(null) && relation.find?.(key);
+    const row = find();
     return row ? [row] : [];
   }
-  return { key: relation.key, pieces, rows };
+  return { key: relation.key, pieces, rows, find: lookup && find };
 }
 
 function allHold(tests: Test[]): boolean {

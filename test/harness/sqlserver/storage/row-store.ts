@@ -34,6 +34,8 @@ export class RowStore {
   private pages: Page[];
   private revision = 0;
   private writesSincePacking = 0;
+  /** Where the last key was found. A join mostly asks for keys in order. */
+  private readonly last = { page: 0, at: 0 };
 
   constructor(
     readonly columns: { type: SqlType; nullable: boolean }[],
@@ -115,7 +117,7 @@ export class RowStore {
   }
 
   private pageAt(bound: Bound): number {
-    return firstIndex(this.pages.length - 1, (i) => this.key.isPast(this.pages[i + 1].low, bound));
+    return firstIndex(this.pages.length - 1, (i) => this.key.isPast(this.pages[i + 1].low, bound), this.last.page);
   }
 
   private packedKey(packed: PackedRows, index: number): Row {
@@ -143,10 +145,12 @@ export class RowStore {
     const { compare } = this.key;
     const pageIndex = this.pageAt({ prefix: key, side: 1 });
     const { packed, entries } = this.pages[pageIndex];
+    this.last.page = pageIndex;
     const place = firstIndex(entries.length, (i) => compare(entries[i].key, key) >= 0);
     if (place < entries.length && compare(entries[place].key, key) === 0)
       return { pageIndex, place, entry: entries[place] };
-    const at = firstIndex(packed.count, (i) => compare(this.packedKey(packed, i), key) >= 0);
+    const at = firstIndex(packed.count, (i) => compare(this.packedKey(packed, i), key) >= 0, this.last.at + 1);
+    this.last.at = at;
     const coversPacked = at < packed.count && compare(this.packedKey(packed, at), key) === 0;
     return { pageIndex, place, entry: { key, newest: undefined, at, coversPacked } };
   }

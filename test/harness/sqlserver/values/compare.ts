@@ -62,9 +62,11 @@ export function comparesAs(from: SqlType, to: SqlType): boolean {
   }
 }
 
-/** The first index in [0, length) for which `isPast` holds, given that it holds for all later ones. */
-export function firstIndex(length: number, isPast: (index: number) => boolean): number {
-  let [low, high] = [0, length];
+/** The first index in [0, length) for which `isPast` holds, given that it holds for all later ones. Tries `guess` first. */
+export function firstIndex(length: number, isPast: (index: number) => boolean, guess = 0): number {
+  let low = 0;
+  let high = length;
+  if (guess > 0 && guess < length && isPast(guess) && !isPast(guess - 1)) return guess;
   while (low < high) {
     const middle = (low + high) >>> 1;
     if (isPast(middle)) high = middle;

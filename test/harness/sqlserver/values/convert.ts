@@ -148,10 +148,11 @@ function textFitter(from: SqlType, to: SqlType, { onTruncation }: Conversion): S
   const { codePage } = to.collation;
   const isFixed = to.name === "char" || to.name === "nchar";
   const mayBeCut = ["text", "binary", "time", "document"].includes(familyOf(from));
+  const isWide = isUnicode(to);
+  const isPlain = (text: string) => isWide || !/[\u0080-\uffff]/.test(text);
+  const size = (text: string) => (isPlain(text) ? text.length : codePage.encode(text).length);
   return (original: string) => {
-    const isPlain = isUnicode(to) || !/[\u0080-\uffff]/.test(original);
-    const size = (text: string) => (isPlain ? text.length : codePage.encode(text).length);
-    let text = isPlain ? original : codePage.decode(codePage.encode(original));
+    let text = isPlain(original) ? original : codePage.decode(codePage.encode(original));
     if (to.length === MAX) return text;
     if (size(text) > to.length) {
       if (!mayBeCut) overflow(to);
