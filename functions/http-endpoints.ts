@@ -1,5 +1,5 @@
 import type { HttpRequest, HttpResponseInit } from "@azure/functions";
-import { z } from "zod";
+import * as z from "zod";
 import type { Job, JobRequest } from "../lib/app/fan-out/jobs.ts";
 import { history } from "../lib/app/history.ts";
 import { findTable, pauseTable, type Replay, replayTable, resumeTable } from "../lib/app/operations.ts";

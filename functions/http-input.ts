@@ -1,5 +1,5 @@
 import type { HttpRequest } from "@azure/functions";
-import type { z } from "zod";
+import type * as z from "zod";
 import { TidemarkError } from "../lib/core/errors.ts";
 
 const longestBodyBytes = 16 * 1024;

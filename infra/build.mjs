@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { build } from "esbuild";
+import { trim } from "./trim.mjs";
 
 const entryPoints = Object.entries({
   functions: "functions/app.ts",
@@ -8,30 +9,6 @@ const entryPoints = Object.entries({
 })
   .filter(([, file]) => existsSync(file))
   .map(([out, file]) => ({ out, in: file }));
-
-/** Parts of the Application Insights SDK that an isolated client loads and that no option turns off. */
-const leftOut = [
-  // Instruments the whole process, and takes most of a second to load.
-  { filter: /applicationinsights.out.src.main\.js$/, contents: "" },
-  // Polls a Microsoft host for remote settings.
-  {
-    filter: /monitor-opentelemetry-exporter.*configurationWorker\.js$/,
-    contents: "export class ConfigurationWorker { shutdown() {} }",
-  },
-];
-
-const leaveOut = {
-  name: "leave-out",
-  setup(bundler) {
-    for (const { filter, contents } of leftOut) {
-      bundler.onLoad({ filter }, () => ({ contents }));
-      bundler.onEnd(({ metafile }) => {
-        if (!metafile || Object.keys(metafile.inputs).some((path) => filter.test(path))) return;
-        throw new Error(`Nothing matches ${filter}: check what this version of the SDK loads and calls.`);
-      });
-    }
-  },
-};
 
 /** To import a CommonJS package, Node first scans all its text for exports. To require it takes no scan. */
 const requireParquetWasm = {
@@ -52,6 +29,7 @@ const { metafile } = await build({
   entryPoints,
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",
+  assetNames: "chunks/[name]-[hash]",
   bundle: true,
   splitting: true,
   format: "esm",
@@ -59,8 +37,12 @@ const { metafile } = await build({
   target: "node20",
   // The Functions worker supplies the first; the others find files beside their own code.
   external: ["@azure/functions-core", "parquet-wasm", "roaring-wasm"],
-  plugins: [requireParquetWasm, leaveOut],
+  plugins: [requireParquetWasm, trim],
   metafile: true,
+  // Less text to read at each start. Names stay, for stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 240,
   banner: {
     js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
   },

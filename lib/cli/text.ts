@@ -28,7 +28,8 @@ export function aligned(rows: string[][]): string[] {
 }
 
 export function count(number: number, noun?: string): string {
-  const digits = number.toLocaleString("en-US");
+  // The first toLocaleString would add 15 ms to every run.
+  const digits = String(Math.round(number)).replace(/\B(?=(\d{3})+$)/g, ",");
   return noun ? `${digits} ${noun}${number === 1 ? "" : "s"}` : digits;
 }
 

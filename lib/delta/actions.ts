@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import type { Field } from "../core/batch.ts";
 import { boundedEverywhere, recordCount, withWideBounds } from "./statistics.ts";
 import { type DataFile, type DeltaTable, logicalId, type Marks, noMarks } from "./table.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { isTransient } from "../core/errors.ts";
 import type { RecordShape } from "../core/parquet.ts";
 import type { TableLake } from "../manifest/table-lake.ts";

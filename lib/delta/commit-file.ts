@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { checksumOf } from "../manifest/sealed-json.ts";
 import { type Action, actionsBetween, parseActions } from "./actions.ts";
 import type { DeltaTable } from "./table.ts";

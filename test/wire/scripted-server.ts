@@ -5,8 +5,8 @@ import { openDatabase } from "../../lib/sqlserver/wire/database.ts";
 import { bytes, done, hex, loginAck, packet, transactionBegan, transactionCommitted } from "./tds.ts";
 
 export const password = "s3cret-Pa55";
-const noEncryption = hex("00 000b 0006 01 0011 0001 ff 100000000000 02");
-const packetTypes = { batch: 1, call: 3, login: 16, prelogin: 18 };
+export const noEncryption = hex("00 000b 0006 01 0011 0001 ff 100000000000 02");
+export const packetTypes = { batch: 1, call: 3, login: 16, prelogin: 18 };
 
 /**
  * The real driver on in-memory connections. `answer(text, socket)` gives each statement's response as an

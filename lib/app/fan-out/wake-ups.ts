@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { TidemarkError } from "../../core/errors.ts";
 import { creating, unless, type WorkStorage } from "./work-storage.ts";
 
