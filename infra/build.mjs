@@ -11,10 +11,10 @@ const entryPoints = Object.entries({
   .map(([out, file]) => ({ out, in: file }));
 
 /** To import a CommonJS package, Node first scans all its text for exports. To require it takes no scan. */
-const requireParquetWasm = {
-  name: "require-parquet-wasm",
+const requireWasm = {
+  name: "require-wasm",
   setup(bundler) {
-    const filter = /^parquet-wasm$/;
+    const filter = /^(parquet|roaring)-wasm$/;
     bundler.onResolve({ filter }, ({ path, kind }) =>
       kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
     );
@@ -37,7 +37,7 @@ const { metafile } = await build({
   target: "node20",
   // The Functions worker supplies the first; the others find files beside their own code.
   external: ["@azure/functions-core", "parquet-wasm", "roaring-wasm"],
-  plugins: [requireParquetWasm, trim],
+  plugins: [requireWasm, trim],
   metafile: true,
   // Less text to read at each start. Names stay, for stack traces.
   minifyWhitespace: true,

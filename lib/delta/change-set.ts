@@ -118,8 +118,9 @@ export class ChangeSet {
   }
 
   #maskBatch(keys: Keys, first: number, rows: number, mask: RowSet): void {
-    for (let row = 0; row < rows; row++) {
-      const key = this.#keys.find(keys, row);
+    const changed = this.#keys;
+    for (let row = changed.nextCandidate(keys, 0); row < rows; row = changed.nextCandidate(keys, row + 1)) {
+      const key = changed.find(keys, row);
       if (key < 0 || mask.has(first + row)) continue;
       mask.add(first + row);
       if (this.#expectations[key] !== 0) this.matched.add(key);

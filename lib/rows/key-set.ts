@@ -1,4 +1,4 @@
-import { compareKeys, hashKey, type Keys } from "./keys.ts";
+import { compareKeys, hashKey, type Keys, mixWord } from "./keys.ts";
 
 /** Distinct keys, numbered from 0 in the order they came. A hash finds candidates; the whole key decides. */
 export class KeySet {
@@ -24,8 +24,17 @@ export class KeySet {
   /** The key's number, or -1. */
   find(keys: Keys, row: number): number {
     const hash = hashKey(keys, row);
-    if ((this.#filter[(hash >>> 5) & (this.#filter.length - 1)] & (1 << hash)) === 0) return -1;
-    return this.#slots[this.#slotOf(keys, row, hash)] - 1;
+    return passes(this.#filter, hash) ? this.#slots[this.#slotOf(keys, row, hash)] - 1 : -1;
+  }
+
+  /** The first row from this one on that may be a member, or `keys.rows`. Far quicker than asking for each. */
+  nextCandidate(keys: Keys, from: number): number {
+    const { rows, words, starts } = keys;
+    const filter = this.#filter;
+    let row = from;
+    if (starts[rows] === rows) while (row < rows && !passes(filter, mixWord(0, words[row]))) row++;
+    else while (row < rows && !passes(filter, hashKey(keys, row))) row++;
+    return row;
   }
 
   /** The key's number, which is the former `size` when the key is new. */
@@ -72,6 +81,10 @@ export class KeySet {
       this.#occupy(this.#slotOf(this.keys, member, hash), hash, member);
     }
   }
+}
+
+function passes(filter: Int32Array, hash: number): boolean {
+  return (filter[(hash >>> 5) & (filter.length - 1)] & (1 << hash)) !== 0;
 }
 
 function resized(array: Int32Array, length: number): Int32Array {

@@ -3,7 +3,7 @@ import { firstIndex } from "../values/compare.ts";
 import type { Row, SqlType } from "../values/types.ts";
 import { type Codec, codecOf } from "../wire/codecs.ts";
 import { type Bound, EVERYTHING, Key, type KeyColumn, type KeyRange } from "./keys.ts";
-import { PackedRows, Packer, type Piece, sizeOf } from "./packed-rows.ts";
+import { PackedRows, Packer, type Piece } from "./packed-rows.ts";
 import { Blocked, LATEST, type Transaction, UNCOMMITTED, type Version, type View } from "./transaction.ts";
 
 /** Packed rows that every reader sees, under an overlay of the keys that were written since. */
@@ -80,9 +80,12 @@ export class RowStore {
 
   count(view: View): number {
     let count = 0;
-    for (const page of this.pages) {
-      if (page.entries.length === 0) count += page.packed.count;
-      else for (const piece of this.piecesOf(page, view, EVERYTHING)) count += sizeOf(piece);
+    for (const { packed, entries } of this.pages) {
+      count += packed.count;
+      for (const { newest, coversPacked } of entries) {
+        const version = visibleVersion(newest, view);
+        if (version) count += Number(version.row !== null) - Number(coversPacked);
+      }
     }
     return count;
   }
