@@ -13,6 +13,27 @@ export function keyAt(keys: Keys, row: number): Int32Array {
   return keys.words.subarray(keys.starts[row], keys.starts[row + 1]);
 }
 
+export function joinKeys(lists: Keys[]): Keys {
+  const words = joinWords(lists.map(({ words, starts, rows }) => words.subarray(0, starts[rows])));
+  const starts = new Int32Array(lists.reduce((count, { rows }) => count + rows, 1));
+  let rows = 0;
+  for (const list of lists) {
+    const firstWord = starts[rows];
+    for (let row = 1; row <= list.rows; row++) starts[++rows] = firstWord + list.starts[row];
+  }
+  return { rows, words, starts };
+}
+
+export function joinWords(arrays: Int32Array[]): Int32Array {
+  const joined = new Int32Array(arrays.reduce((length, array) => length + array.length, 0));
+  let at = 0;
+  for (const array of arrays) {
+    joined.set(array, at);
+    at += array.length;
+  }
+  return joined;
+}
+
 /** Negative, zero or positive as the left key sorts before, with or after the right one. */
 export function compareKeys(left: Keys, leftRow: number, right: Keys, rightRow: number): number {
   let leftAt = left.starts[leftRow];

@@ -113,10 +113,10 @@ class Comparison {
     };
     await mapAtOnce([readAhead, () => this.#table.match(page)], (work) => work());
 
-    this.#stretch = { after: this.#stretch.after, through: page.cursor, rows: this.#stretch.rows + page.keys.rows };
+    this.#stretch = { after: this.#stretch.after, through: page.cursor, rows: this.#stretch.rows + page.rows };
     this.#record.cursor = page.cursor;
     this.#record.phase = page.cursor ? "source" : "extras";
-    this.#record.findings.rows += page.keys.rows;
+    this.#record.findings.rows += page.rows;
     const { estimatedRows } = await this.#pinned.observe();
     this.#options.onProgress?.({ phase: "comparing", rows: this.#record.findings.rows, estimatedRows });
     return page.suspects();
@@ -127,7 +127,7 @@ class Comparison {
     const rows = Math.min(this.#session.job.settings.rangeRows, keysPerChunk(schema));
     const observation = await this.#pinned.observe();
     const page = observation.read(schema).rows({ after }, { rows, deadline: this.#options.deadline });
-    return SourcePage.read(this.#shape, page, Math.min(rows, observation.estimatedRows ?? 0));
+    return SourcePage.read(this.#shape, page);
   }
 
   /** Turns the suspects into findings and repairs. False when the source has changed too much for that. */

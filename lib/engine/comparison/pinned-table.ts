@@ -3,7 +3,6 @@ import { decodeFrame, encodeFrame, framingBytes } from "../../delta/deletion-vec
 import type { DataFile } from "../../delta/table.ts";
 import type { TableLake } from "../../manifest/table-lake.ts";
 import { filterRows } from "../../rows/filter-rows.ts";
-import { mayHoldAny } from "../../rows/key-bounds.ts";
 import type { RowSet } from "../../rows/row-set.ts";
 import type { RowPrints, RowShape } from "./row-prints.ts";
 import type { SourcePage } from "./source-page.ts";
@@ -18,7 +17,13 @@ export interface PinnedFile {
 
 interface OpenFile extends PinnedFile {
   rows?: RowSet;
-  prints?: RowPrints[];
+  /** Of every batch that still has unmatched rows, unless they would take too much room. */
+  prints?: FilePrints[];
+}
+
+interface FilePrints extends RowPrints {
+  /** The number of the batch's first row in its file. */
+  first: number;
 }
 
 // A file usually serves two pages in a row, and a file of scattered changes serves all of them.
@@ -42,17 +47,8 @@ export class PinnedTable {
 
   async match(page: SourcePage): Promise<void> {
     for (const open of [...this.#files]) {
-      if (!mayHoldAny(open.file.keyBounds, page.keys)) {
-        open.prints = undefined;
-        continue;
-      }
-      const accounted = await this.#accounted(open);
-      let first = 0;
-      for await (const batch of open.prints ?? this.#readPrints(open)) {
-        matchRows(page, batch, accounted, first);
-        first += batch.keys.rows;
-      }
-      if (accounted.size === open.file.rows) this.#close(open);
+      if (page.mayMeet(open.file.keyBounds)) await this.#matchFile(page, open);
+      else open.prints = undefined;
     }
   }
 
@@ -84,16 +80,25 @@ export class PinnedTable {
     this.#close(open);
   }
 
-  async *#readPrints(open: OpenFile): AsyncGenerator<RowPrints> {
-    const kept: RowPrints[] = [];
+  async #matchFile(page: SourcePage, open: OpenFile): Promise<void> {
+    const accounted = await this.#accounted(open);
+    const batches = open.prints ?? this.#readPrints(open.file);
+    open.prints = undefined;
+    const kept: FilePrints[] = [];
     let room = keptPrintBytes - bytesOf(this.#files.flatMap(({ prints }) => prints ?? []));
-    for await (const [batch] of readRows(this.#lake, open.file, this.#shape.fields)) {
-      const prints = this.#shape.printsOf(batch);
-      room -= bytesOf([prints]);
-      if (room >= 0) kept.push(prints);
-      yield prints;
+    for await (const batch of batches) {
+      if (matchRows(page, batch, accounted) === 0) continue;
+      room -= bytesOf([batch]);
+      if (room >= 0) kept.push(batch);
     }
     if (room >= 0) open.prints = kept;
+    if (accounted.size === open.file.rows) this.#close(open);
+  }
+
+  async *#readPrints(file: DataFile): AsyncGenerator<FilePrints> {
+    for await (const [batch, first] of readRows(this.#lake, file, this.#shape.fields)) {
+      yield { ...this.#shape.printsOf(batch), first };
+    }
   }
 
   async #accounted(open: OpenFile): Promise<RowSet> {
@@ -111,10 +116,15 @@ export class PinnedTable {
   }
 }
 
-function matchRows(page: SourcePage, batch: RowPrints, accounted: RowSet, first: number): void {
+/** Returns how many rows are left unmatched. */
+function matchRows(page: SourcePage, batch: FilePrints, accounted: RowSet): number {
+  let left = 0;
   for (let row = 0; row < batch.keys.rows; row++) {
-    if (!accounted.has(first + row) && page.match(batch, row)) accounted.add(first + row);
+    if (accounted.has(batch.first + row)) continue;
+    if (page.match(batch, row)) accounted.add(batch.first + row);
+    else left++;
   }
+  return left;
 }
 
 function bytesOf(batches: RowPrints[]): number {
