@@ -3,6 +3,7 @@ import type { Observation, PageLimit } from "../core/source.ts";
 import type { PendingRange, TableState } from "../manifest/manifest.ts";
 import { awaitCapture, hasCaptured } from "./capture-lag.ts";
 import { begin, evolve, pullPage, type RowCounter, readRange, reloadLoop, split } from "./extract.ts";
+import { pageDeadline } from "./page-deadline.ts";
 import { planStep, planUpheaval, readyRanges, type Step } from "./plan.ts";
 import { claiming, lightRows, type RunOptions } from "./run-options.ts";
 import type { TableSession } from "./table-session.ts";
@@ -189,7 +190,7 @@ class CatchUp {
   }
 
   #limit(rows: number): PageLimit {
-    return { rows, deadline: this.#options.deadline };
+    return { rows, deadline: pageDeadline(this.#session.job.lake.runtime, this.#options.deadline) };
   }
 
   #counter(phase: "loading" | "changes", state: TableState): RowCounter {
