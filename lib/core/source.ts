@@ -129,7 +129,7 @@ export interface KeyRange {
 
 export interface PageLimit {
   rows: number;
-  /** Ends the page early, after at least one batch. */
+  /** Ends the page early. It is asked before each batch but the first. */
   deadline: Deadline;
 }
 
@@ -145,6 +145,8 @@ export interface ChangeRequest {
   /** Absent for a window's first page, which ends the window at the source's current position. */
   through?: Mark;
   cursor?: Key;
+  /** Changes of other keys are not needed, but may still come. */
+  keys?: KeyRange;
 }
 
 export interface ChangePage extends Page {

@@ -150,8 +150,10 @@ export class SqlTableReader implements TableReader {
     // An order other than the key is selected too, only to give the cursor.
     const selected = [...delivered, ...(query.order ?? [])];
     const list = selected.flatMap(({ column, expression }) => selectList(column, expression)).join(", ");
+    const keys = query.order ? undefined : request.keys;
+    const range = { after: request.cursor ?? keys?.after, through: keys?.through };
     const text = `${isolation} SELECT ${top(order, limit)} ${list} FROM ${query.from}
-      ${where(query.where, ...withinRange(order, { after: request.cursor }, parameters))} ${orderBy(order)};`;
+      ${where(query.where, ...withinRange(order, range, parameters))} ${orderBy(order)};`;
 
     const columns = columnsOf(selected);
     const result = session.stream({ text, parameters }, columns);

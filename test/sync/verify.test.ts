@@ -145,3 +145,39 @@ test("a few differences in many rows are looked up, and many are scanned for", a
     expect(await lake.rows("dbo.t")).toEqual(await database.query("SELECT id, v FROM dbo.t ORDER BY id"));
   }
 });
+
+standInTest("many extra rows are repaired without look-ups", async ({ database, sync, tidemark, lake }) => {
+  await database.run(insertSeries("dbo.t", 3, 50));
+  await sync();
+  await tidemark("maintain");
+  await tamper(lake, "dbo.t", "SELECT id, v FROM original UNION ALL SELECT n::int, 0 FROM range(50, 5050) r(n)");
+  await database.run("EXEC standin.reset_counters");
+
+  // Key 50 is in the lake twice, so it is extra although the source has it.
+  expect(await verify(tidemark, "dbo.t", "--repair")).toMatchObject({ outcome: "repaired", extra: 5000 });
+  expect((await database.query("EXEC standin.log")).filter(({ text }) => text.includes("VALUES"))).toEqual([]);
+  expect(await lake.rows("dbo.t")).toEqual(await database.query("SELECT id, v FROM dbo.t ORDER BY id"));
+});
+
+test.for([
+  ["descend", "id int, PRIMARY KEY (id DESC)", "value"],
+  [
+    "the server sorts unlike their bytes",
+    "id nvarchar(9) PRIMARY KEY",
+    "CONCAT(IIF(value % 2 = 0, N'é', N'f'), value)",
+  ],
+])(
+  "keys that %s are matched after scattered updates",
+  async ([, key, id], { database, configure, sync, tidemark, lake }) => {
+    await database.run(trackedTable("dbo.k", `v int, ${key}`));
+    await database.run(`INSERT dbo.k SELECT value, ${id} FROM GENERATE_SERIES(1, 40)`);
+    await sync();
+    await database.run("UPDATE dbo.k SET v = -v WHERE v % 3 = 0");
+    await sync();
+    await configure({ "dbo.k": { rangeRows: 25 } });
+    expect(await verify(tidemark, "dbo.k")).toMatchObject({ outcome: "equal", rows: 40 });
+    await tidemark("maintain");
+    await tamper(lake, "dbo.k", "SELECT nullif(v, 7) AS v, id FROM original WHERE v <> 8 ORDER BY hash(id)");
+    expect(await verify(tidemark, "dbo.k")).toMatchObject({ different: 1, missing: 1, extra: 0 });
+  },
+);

@@ -1,10 +1,11 @@
 import { mapAtOnce } from "../../core/at-once.ts";
 import { type Deadline, minuteMs, noDeadline } from "../../core/runtime.ts";
-import type { Key } from "../../core/schema.ts";
+import { hasTextKey, type Key } from "../../core/schema.ts";
 import type { Observation } from "../../core/source.ts";
 import { keysPerChunk } from "../../delta/backlog.ts";
 import type { Manifest } from "../../manifest/manifest.ts";
 import { awaitCapture } from "../capture-lag.ts";
+import { pageDeadline } from "../page-deadline.ts";
 import { planUpheaval } from "../plan.ts";
 import type { Progress } from "../run-options.ts";
 import { TableSession } from "../table-session.ts";
@@ -17,7 +18,7 @@ import {
   startComparison,
 } from "./comparison-record.ts";
 import { PinnedTable } from "./pinned-table.ts";
-import { repair, rowCount, type Wanted } from "./repair.ts";
+import { isWorthScanning, repair, rowCount, type Wanted } from "./repair.ts";
 import { RowShape } from "./row-prints.ts";
 import { SourcePage } from "./source-page.ts";
 import { type Suspects, withoutChanged } from "./suspects.ts";
@@ -35,6 +36,7 @@ export type CompareOutcome =
   | { kind: "incomparable" };
 
 const suspectsAtOnce = 100_000;
+const manyExtras = 1000;
 const samplesOfEachKind = 10;
 
 /** Compares one version of the Delta table with the source, row by row, going on from where the last call stopped. */
@@ -126,8 +128,8 @@ class Comparison {
     const { schema } = this.#pinned.state;
     const rows = Math.min(this.#session.job.settings.rangeRows, keysPerChunk(schema));
     const observation = await this.#pinned.observe();
-    const page = observation.read(schema).rows({ after }, { rows, deadline: this.#options.deadline });
-    return SourcePage.read(this.#shape, page);
+    const deadline = pageDeadline(this.#session.job.lake.runtime, this.#options.deadline);
+    return SourcePage.read(this.#shape, observation.read(schema).rows({ after }, { rows, deadline }));
   }
 
   /** Turns the suspects into findings and repairs. False when the source has changed too much for that. */
@@ -139,20 +141,27 @@ class Comparison {
     // A change that was read from the table and is not captured yet would be blamed on the lake.
     const before = await awaitCapture(this.#pinned, (await this.#pinned.observeAgain()).now.at, noDeadline);
     if (!this.#isComparable(before)) return false;
-    const differences = await withoutChanged(
-      this.#suspects,
-      this.#shape,
-      before.read(state.schema),
-      state.watermark.position,
-    );
+    // An extra row can lie anywhere in the source's order.
+    const hasExtras = this.#suspects.some(({ kind }) => kind === "extra");
+    const sinceWatermark = { after: state.watermark.position, keys: hasExtras ? undefined : stretch };
+    const differences = await withoutChanged(this.#suspects, this.#shape, before.read(state.schema), sinceWatermark);
     this.#record.findings.pending += keyCount(this.#suspects) - keyCount(differences);
     this.#suspects = [];
     if (differences.length === 0) return true;
     // Had the watermark expired meanwhile, changes would be missing, and their rows blamed on the lake.
     if (!this.#isComparable(await this.#pinned.observeAgain())) return false;
     for (const difference of differences) this.#count(difference);
+    return !this.#options.repairs || repair(this.#session, state, this.#shape, this.#wanted(differences, stretch));
+  }
+
+  #wanted(differences: Suspects[], stretch: Wanted["stretch"]): Wanted {
+    const { rows, pending } = this.#record.findings;
     const keys = differences.map((difference) => difference.keys);
-    return !this.#options.repairs || repair(this.#session, state, this.#shape, { keys, stretch });
+    const extras = keyCount(differences.filter(({ kind }) => kind === "extra"));
+    // A row that was excused may be an extra one in a new spelling, and only a look-up would keep it in the table.
+    const mayBeRespelled = pending > 0 && hasTextKey(this.#pinned.state.schema);
+    if (mayBeRespelled || extras < manyExtras || !isWorthScanning(extras, rows)) return { keys, stretch };
+    return { keys, stretch: { rows }, isWholeTable: true };
   }
 
   #count({ kind, keys }: Suspects): void {

@@ -15,6 +15,8 @@ import type { RowShape } from "./row-prints.ts";
 export interface Wanted {
   keys: Batch[];
   stretch: KeyRange & { rows: number };
+  /** Then a key that a scan does not meet is gone, and need not be looked up. */
+  isWholeTable?: boolean;
 }
 
 /**
@@ -53,10 +55,11 @@ async function* corrections({ start, observation }: SlotWork, shape: RowShape, w
     }
   }
 
-  if (rowCount(wanted.keys) * rowsPerLookup > wanted.stretch.rows && wanted.stretch.rows > 0) {
+  const { keys, stretch, isWholeTable } = wanted;
+  if (isWholeTable || (stretch.rows > 0 && isWorthScanning(rowCount(keys), stretch.rows))) {
     yield* updates(scanFor(reader, shape, wanted));
   }
-  yield* updates(reader.rowsByKey(notFound().flatMap((keys) => shape.keyTexts(keys))));
+  if (!isWholeTable) yield* updates(reader.rowsByKey(notFound().flatMap((some) => shape.keyTexts(some))));
   // The source may have answered in another spelling, and then the lake's spelling has to go.
   for (const gone of notFound()) {
     if (gone.rows > 0) yield asChanges(shape.rowsOf(gone), "D", now.position, captureFields);
@@ -66,14 +69,24 @@ async function* corrections({ start, observation }: SlotWork, shape: RowShape, w
 // A look-up by key costs about as much as scanning this many rows.
 const rowsPerLookup = 50;
 
+export function isWorthScanning(keys: number, rows: number): boolean {
+  return keys * rowsPerLookup > rows;
+}
+
+const rowsPerScan = 1_000_000;
+
 async function* scanFor(reader: TableReader, shape: RowShape, { keys, stretch }: Wanted): Batches {
   const wanted = shape.setOf(keys);
-  // Whatever a stretch that has grown leaves beyond this page is looked up.
-  for await (const batch of reader.rows(stretch, { rows: stretch.rows * 2, deadline: noDeadline }).batches) {
-    const identities = shape.identify(batch);
-    const rows = filterRows(shape.fields, batch, (row) => wanted.find(identities, row) >= 0);
-    if (rows.rows > 0) yield rows;
-  }
+  let { after } = stretch;
+  do {
+    const page = reader.rows({ after, through: stretch.through }, { rows: rowsPerScan, deadline: noDeadline });
+    for await (const batch of page.batches) {
+      const identities = shape.identify(batch);
+      const rows = filterRows(shape.fields, batch, (row) => wanted.find(identities, row) >= 0);
+      if (rows.rows > 0) yield rows;
+    }
+    after = page.cursor();
+  } while (after);
 }
 
 export function rowCount(batches: Batch[]): number {

@@ -1,6 +1,6 @@
 import type { Batch } from "../../core/batch.ts";
 import { noDeadline } from "../../core/runtime.ts";
-import type { ChangeRequest, Position, TableReader } from "../../core/source.ts";
+import type { ChangeRequest, TableReader } from "../../core/source.ts";
 import { RowSet } from "../../rows/row-set.ts";
 import type { RowShape } from "./row-prints.ts";
 
@@ -19,11 +19,11 @@ export async function withoutChanged(
   suspects: Suspects[],
   shape: RowShape,
   reader: TableReader,
-  watermark: Position,
+  sinceWatermark: ChangeRequest,
 ): Promise<Suspects[]> {
   const known = shape.setOf(suspects.map(({ keys }) => keys));
   const changed = new RowSet(known.size);
-  for (let request: ChangeRequest | undefined = { after: watermark }; request; ) {
+  for (let request: ChangeRequest | undefined = sinceWatermark; request; ) {
     request = await reader.changes(request, { rows: changesPerPage, deadline: noDeadline }, async (page) => {
       for await (const batch of page.batches) {
         const identities = shape.identify(batch);
@@ -33,7 +33,7 @@ export async function withoutChanged(
         }
       }
       const cursor = page.cursor();
-      return cursor && { after: watermark, through: page.through, cursor };
+      return cursor && { ...sinceWatermark, through: page.through, cursor };
     });
   }
 

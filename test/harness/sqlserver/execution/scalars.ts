@@ -84,7 +84,13 @@ function conversion({ operand, type: syntax, style, lenient }: ExpressionOf<"con
   const keepsCollation = familyOf(source.type) === "text";
   const type = keepsCollation ? { ...declared, collation: source.type.collation } : declared;
   const { get, collationRank } = coerce(source, type, { explicit: true, style });
-  return { type, nullable: true, collationRank: keepsCollation ? collationRank : 0, get: lenient ? orNull(get) : get };
+  const convert = lenient ? orNull(get) : get;
+  return {
+    type,
+    nullable: true,
+    collationRank: keepsCollation ? collationRank : 0,
+    get: operand.kind === "literal" ? once(convert) : convert,
+  };
 }
 
 function orNull(get: () => Value): () => Value {
