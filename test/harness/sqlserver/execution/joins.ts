@@ -30,8 +30,16 @@ interface Level {
   after: Test[];
 }
 
+/** A statement that writes rows back needs them whole. */
+type Needs = "whole rows" | "named columns";
+
 /** Adds the sources' bindings to `scope`. */
-export function compileJoins(joins: Join[], where: Expression | undefined, scope: Scope): Joined {
+export function compileJoins(
+  joins: Join[],
+  where: Expression | undefined,
+  scope: Scope,
+  needs: Needs = "whole rows",
+): Joined {
   const levels = joins.map((join) => bind(join, scope));
   if (isBetterSecond(levels)) {
     levels.unshift(...levels.splice(1, 1));
@@ -46,7 +54,7 @@ export function compileJoins(joins: Join[], where: Expression | undefined, scope
     else level.on.push({ expression, test, uses, scope });
   }
   const readers = levels.map((level, i) =>
-    reader(level, new Set(levels.slice(i).map(({ binding }) => binding)), scope),
+    reader(level, new Set(levels.slice(i).map(({ binding }) => binding)), scope, needs),
   );
   const isPossible = () => allHold(preconditions);
 
@@ -141,7 +149,12 @@ function isBetterSecond([first, second]: Level[]): boolean {
   );
 }
 
-function reader({ binding, relation: source, correlated, on }: Level, unread: Set<Binding>, whereScope: Scope) {
+function reader(
+  { binding, relation: source, correlated, on }: Level,
+  unread: Set<Binding>,
+  whereScope: Scope,
+  needs: Needs,
+) {
   const expressions = on.map(({ expression }) => expression);
   const target = { binding, unread, scope: on.at(-1)?.scope ?? whereScope };
   const joined = correlated ? [] : joinColumns(expressions, target);
@@ -155,8 +168,11 @@ function reader({ binding, relation: source, correlated, on }: Level, unread: Se
   const seek = relation.key && planSeek(expressions, relation.key, target);
   const lookup = relation.key && relation.find && planLookup(expressions, relation.key, target);
   const tests = on.map(({ test }) => test);
-  const uses = on.flatMap((condition) => condition.uses.filter((use) => use.binding === binding));
-  const tested = [...new Set(uses.map(({ position }) => position))].sort((a, b) => a - b);
+  const positionsIn = (uses: Reference[]) =>
+    [...new Set(uses.flatMap((use) => (use.binding === binding ? [use.position] : [])))].sort((a, b) => a - b);
+  const tested = positionsIn(on.flatMap(({ uses }) => uses));
+  // Known only once the whole statement is compiled.
+  const named = once(() => positionsIn(whereScope.references));
 
   /** Of a packed row, only the tested columns are decoded until it is known to match. */
   function* matching(piece: Piece): Generator<Row> {
@@ -164,12 +180,12 @@ function reader({ binding, relation: source, correlated, on }: Level, unread: Se
       for (binding.row of rowsOf([piece])) if (allHold(tests)) yield binding.row;
       return;
     }
-    const partial: Row = [];
+    const { packed } = piece;
     for (let i = piece.from; i < piece.to; i++) {
-      const values = piece.packed.values(i, tested);
-      for (let k = 0; k < tested.length; k++) partial[tested[k]] = values[k];
-      binding.row = partial;
-      if (allHold(tests)) yield piece.packed.row(i);
+      binding.row = packed.sparseRow(i, tested);
+      if (!allHold(tests)) continue;
+      if (needs === "whole rows") yield packed.row(i);
+      else yield named().length === tested.length ? binding.row : packed.sparseRow(i, named());
     }
   }
 

@@ -59,7 +59,7 @@ export function unifyColumns(shapes: Omit<ResultColumn, "name">[][]): Omit<Resul
 }
 
 function select(body: Select, orderBy: Ordering[], scope: Scope): Relation {
-  const joined = compileJoins(body.from, body.where, scope);
+  const joined = compileJoins(body.from, body.where, scope, "named columns");
   const grouping = new Grouping(scope, joined, body.groupBy);
   const [{ items, having, sortKeys }, uses] = scope.track(() => {
     const items = body.items.flatMap((item) => selectItem(item, scope));

@@ -129,7 +129,7 @@ function fromSubquery(condition: ExpressionOf<"in">, positions: number[], target
 
 /** EXISTS over a list of keys: look each of them up, rather than test every row. */
 function fromExists(
-  { query: { body } }: ExpressionOf<"exists">,
+  { query: { body, offset } }: ExpressionOf<"exists">,
   positions: number[],
   target: Target,
 ): Alternatives | undefined {
@@ -151,7 +151,8 @@ function fromExists(
     item.row = row;
     return inner?.get() ?? [];
   };
-  return inner && { exact: false, get: () => [...rowsOf(list.rows())].flatMap(limitsFor) };
+  const keepsEveryRow = !body.top && !offset;
+  return inner && { exact: inner.exact && keepsEveryRow, get: () => [...rowsOf(list.rows())].flatMap(limitsFor) };
 }
 
 /**

@@ -44,6 +44,18 @@ export class PackedRows {
     });
   }
 
+  /** A row that has only these columns, which ascend. */
+  sparseRow(index: number, columns: number[]): Row {
+    const row: Row = new Array(this.codecs.length);
+    const input = new ByteReader(this.bytes, this.offsets[index] + 1);
+    let next = 0;
+    for (const column of columns) {
+      while (next < column) input.position = this.codecs[next++].end(this.bytes, input.position);
+      row[column] = this.codecs[next++].read(input);
+    }
+    return row;
+  }
+
   slice(from: number, to: number): PackedRows {
     return new PackedRows(this.codecs, this.bytes, this.offsets.subarray(from, to + 1));
   }

@@ -102,9 +102,10 @@ function chunked(body: Body): Codec {
       return whole && body.read(new ByteReader(whole), whole.length);
     },
     end(bytes, position) {
-      const input = new ByteReader(bytes, position);
-      chunksOf(input);
-      return input.position;
+      let at = position + 8;
+      if (bytes.readInt32LE(position) === -1) return at;
+      for (let size = bytes.readInt32LE(at); size > 0; size = bytes.readInt32LE(at)) at += 4 + size;
+      return at + 4;
     },
   };
 }
