@@ -10,11 +10,14 @@ const entryPoints = Object.entries({
   .filter(([, file]) => existsSync(file))
   .map(([out, file]) => ({ out, in: file }));
 
-/** To import a CommonJS package, Node first scans all its text for exports. To require it takes no scan. */
-const requireWasm = {
-  name: "require-wasm",
+/**
+ * To import a CommonJS package, Node first scans all its text for exports, and to import node:http it loads its whole
+ * fetch client. To require them takes neither.
+ */
+const required = {
+  name: "required",
   setup(bundler) {
-    const filter = /^(parquet|roaring)-wasm$/;
+    const filter = /^(parquet-wasm|roaring-wasm|(node:)?http)$/;
     bundler.onResolve({ filter }, ({ path, kind }) =>
       kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
     );
@@ -37,7 +40,7 @@ const { metafile } = await build({
   target: "node20",
   // The Functions worker supplies the first; the others find files beside their own code.
   external: ["@azure/functions-core", "parquet-wasm", "roaring-wasm"],
-  plugins: [requireWasm, trim],
+  plugins: [required, trim],
   metafile: true,
   // Less text to read at each start. Names stay, for stack traces.
   minifyWhitespace: true,
