@@ -1,5 +1,5 @@
 import type { InvocationContext } from "@azure/functions";
-import type { TableReport } from "../lib/app/sync-table.ts";
+import type { TableReport } from "../lib/app/table-report.ts";
 import { type TelemetryEvent, tableRunEvent } from "../lib/app/telemetry/events.ts";
 import { openTelemetry, type Telemetry } from "../lib/app/telemetry/telemetry.ts";
 import { asTidemarkError, type ErrorReport } from "../lib/core/errors.ts";

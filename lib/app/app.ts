@@ -25,6 +25,8 @@ export interface AppSource {
   configuration: SourceConfiguration;
   database(): Database;
   source: Source;
+  /** The same source through a pool of this many connections, which is kept, and closes with this one. */
+  share(connections: number): AppSource;
 }
 
 export interface AppOptions {
@@ -69,11 +71,19 @@ export function appSource(
     opened ??= openDatabase(configuration.connection(), { ...connection, maxConnections });
     return opened;
   };
+  const shares = new Map<number, AppSource>();
+  const share = (maxConnections: number): AppSource => {
+    const shared = shares.get(maxConnections) ?? appSource({ ...configuration, maxConnections }, hashKey, connection);
+    shares.set(maxConnections, shared);
+    return shared;
+  };
   const plain: Source = {
     survey: async (request) => surveyDatabase(database(), request),
-    close: async () => opened?.close(),
+    async close() {
+      await Promise.all([opened?.close(), ...[...shares.values()].map(({ source }) => source.close())]);
+    },
   };
-  return { name, configuration, database, source: hashKey ? withHashing(plain, hashKey) : plain };
+  return { name, configuration, database, share, source: hashKey ? withHashing(plain, hashKey) : plain };
 }
 
 export function requireSources(app: App): AppSource[] {

@@ -1,5 +1,6 @@
 import { TidemarkError } from "../core/errors.ts";
 import { retrying } from "../core/retry.ts";
+import type { Deadline } from "../core/runtime.ts";
 import { tableId } from "../core/schema.ts";
 import type { Manifest } from "../manifest/manifest.ts";
 import { discoverTables, readSummary, type TableSummary } from "../manifest/summary.ts";
@@ -45,8 +46,11 @@ export async function lakeTable(app: App, selector: TableSelector): Promise<Lake
   return theOnly(await lakeTables(app, [selector]));
 }
 
-export function headOf({ lake, summary }: Pick<LakeTable, "lake" | "summary">): Promise<Manifest | undefined> {
-  return retrying(lake.runtime, () => lake.log.head(summary?.sequence));
+export function headOf(
+  { lake, summary }: Pick<LakeTable, "lake" | "summary">,
+  deadline?: Deadline,
+): Promise<Manifest | undefined> {
+  return retrying(lake.runtime, () => lake.log.head(summary?.sequence), deadline);
 }
 
 export function notLoaded(table: string): TidemarkError {

@@ -10,8 +10,8 @@ import { readSummary, type TableSummary, updateSummary } from "../manifest/summa
 import { tableLake } from "../manifest/table-lake.ts";
 import { type App, requireSources } from "./app.ts";
 import { headOf, lakeTable, notLoaded } from "./lake-tables.ts";
+import { publication } from "./summary-entry.ts";
 import { surveySource } from "./survey.ts";
-import { publication } from "./sync-table.ts";
 import { nameForUsers, selectSources, type TableRef, type TableSelector, theOnly } from "./table-selection.ts";
 
 export interface NamedTable {

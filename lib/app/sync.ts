@@ -7,9 +7,10 @@ import { tableId } from "../core/schema.ts";
 import type { Sighting } from "../core/source.ts";
 import type { Progress } from "../engine/run-options.ts";
 import { readSummary, type Summary, type TableSummary, updateSummary } from "../manifest/summary.ts";
-import { type App, type AppSource, requireSources } from "./app.ts";
+import { type App, requireSources } from "./app.ts";
 import { surveySource, tablesIn } from "./survey.ts";
-import { type SyncContext, syncTable, type TableReport } from "./sync-table.ts";
+import { type SyncContext, syncTable } from "./sync-table.ts";
+import type { TableReport } from "./table-report.ts";
 import { nameForUsers, type Selection, selectSources, type TableSelector } from "./table-selection.ts";
 
 export interface SyncOptions {
@@ -18,8 +19,8 @@ export interface SyncOptions {
   /** A light sync does only what is small, and reports the rest as backlog. */
   scope?: "light" | "all";
   claims?: Claims;
-  /** Caps the SQL connections used at once for each source, below its configured limit. */
-  connections?: number | ((source: AppSource) => number);
+  /** Caps the SQL connections used at once for each source, by taking that many tables at once. */
+  connections?: number;
   onReport?(report: TableReport): void;
   onProgress?(table: string, progress: Progress): void;
 }
@@ -33,6 +34,9 @@ export interface SyncResult {
 // Two keep the decoder busy while a finished range uploads and commits.
 const rangesAtOnce = 2;
 
+// A table needs no connection while it is busy with storage: about half of the time, and more with small changes.
+const tablesPerConnection = { all: 2, light: 5 };
+
 /** Runs until the tables have caught up with the source as it was at the start, or until the deadline. */
 export async function sync(app: App, options: SyncOptions = {}): Promise<SyncResult> {
   const selections = selectSources(requireSources(app), options.tables);
@@ -43,8 +47,7 @@ export async function sync(app: App, options: SyncOptions = {}): Promise<SyncRes
 async function syncSource(app: App, selection: Selection, options: SyncOptions): Promise<SyncResult> {
   const { store, runtime } = app.lake;
   const { source } = selection;
-  const { deadline = noDeadline, scope = "all", claims = noClaims, connections: cap } = options;
-  const connections = typeof cap === "function" ? cap(source) : cap;
+  const { deadline = noDeadline, scope = "all", claims = noClaims, connections } = options;
   const errors: SyncResult["errors"] = [];
   const fail = (error: unknown): void => {
     errors.push({ source: source.name, error: asTidemarkError(error).toJSON() });
@@ -76,11 +79,10 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     surveyedAtMs,
     maySkip: !selection.selectors,
     nameOf: (table) => nameForUsers({ source: source.name, table }, app.sources.length),
-    run: { deadline, scope, claims, rangesAtOnce: connections ? 1 : rangesAtOnce },
+    run: { deadline, scope, claims, rangesAtOnce: connections || scope === "light" ? 1 : rangesAtOnce },
     onProgress: options.onProgress,
   };
-  // A table spends about half of its time on storage, where it needs no connection.
-  const limit = pLimit(connections ?? source.configuration.maxConnections * 2);
+  const limit = pLimit(connections ?? source.configuration.maxConnections * tablesPerConnection[scope]);
   const outcomes = await limit.map(smallestFirst(sightings, summary), async (sighting) => {
     const outcome = await syncTable(context, sighting);
     options.onReport?.(outcome.report);

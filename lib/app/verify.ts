@@ -11,7 +11,7 @@ import type { TableSession } from "../engine/table-session.ts";
 import type { App } from "./app.ts";
 import { notLoaded, tablePaused } from "./lake-tables.ts";
 import { onlineSessions, unsettle } from "./operations.ts";
-import { publication } from "./sync-table.ts";
+import { publication } from "./summary-entry.ts";
 import type { TableSelector } from "./table-selection.ts";
 
 export interface VerifyOptions {

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { sync } from "../app/sync.ts";
-import type { TableReport } from "../app/sync-table.ts";
+import type { TableReport } from "../app/table-report.ts";
 import type { TableSelector } from "../app/table-selection.ts";
 import { type Invocation, maxSecondsOption } from "./invocation.ts";
 import { progressDisplay } from "./progress.ts";

@@ -107,12 +107,15 @@ test("a big load takes turns with other work, stops at the deadline, and calls f
 });
 
 test("small tables that a tick has no time for go to the workers", async ({ database, cloud, clock, instance }) => {
-  await database.run(table("a", 1) + table("b", 1) + table("c", 1));
+  await database.run([..."abcdefg"].map((name) => table(name, 1)).join(""));
   slowCommits(instance, clock, 70_000);
   const { tables } = await tick({ ...instance, onReport() {} });
-  expect(tables.map(({ backlog }) => backlog)).toEqual([0, 1, 1]);
-  expect(await cloud.messageCount()).toBe(2);
-  expect(await (await cloud.readLake()).manifests("dbo.b")).toEqual([]);
+  expect(tables.slice(-2).map(({ backlog }) => backlog)).toEqual([1, 1]);
+  expect(await cloud.messageCount()).toBe(3);
+  // With one connection, the timer starts five tables at once.
+  const lake = await cloud.readLake();
+  expect(await lake.manifests("dbo.e")).not.toEqual([]);
+  expect(await lake.manifests("dbo.f")).toEqual([]);
 });
 
 test("the hourly look at a table at rest takes no lease", async ({ database, clock, instance }) => {

@@ -1,7 +1,7 @@
 import { TidemarkError } from "../../core/errors.ts";
 import { tableId } from "../../core/schema.ts";
 import type { App, AppSource } from "../app.ts";
-import type { TableReport } from "../sync-table.ts";
+import type { TableReport } from "../table-report.ts";
 import { type Job, type JobRequest, Jobs } from "./jobs.ts";
 import { Leases } from "./leases.ts";
 import { digest } from "./names.ts";

@@ -1,7 +1,7 @@
 import { asTidemarkError, type ErrorReport } from "../../core/errors.ts";
 import { deadlineAfter, minuteMs } from "../../core/runtime.ts";
 import { sync } from "../sync.ts";
-import type { TableReport } from "../sync-table.ts";
+import type { TableReport } from "../table-report.ts";
 import { connectionShares } from "./fan-out.ts";
 import type { Shift } from "./worker.ts";
 
@@ -16,13 +16,16 @@ const tickMs = 4 * minuteMs;
 
 /** Syncs what is small on the spot, and hands the rest to the workers. */
 export async function tick({ app, fanOut, onReport }: Shift): Promise<TickResult> {
-  const result = await sync(app, {
-    scope: "light",
-    deadline: deadlineAfter(app.lake.runtime, tickMs),
-    claims: fanOut.leases,
-    connections: (source) => connectionShares(source).timer,
-    onReport,
-  });
+  const sources = app.sources.map((source) => source.share(connectionShares(source).timer));
+  const result = await sync(
+    { ...app, sources },
+    {
+      scope: "light",
+      deadline: deadlineAfter(app.lake.runtime, tickMs),
+      claims: fanOut.leases,
+      onReport,
+    },
+  );
   const errors = result.errors.map(({ error }) => error);
   await fanOut.dispatch(result.tables).catch((error) => errors.push(asTidemarkError(error).toJSON()));
   return { tables: result.tables, errors };

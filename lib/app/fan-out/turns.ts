@@ -6,7 +6,7 @@ import { notLoaded, tablePaused } from "../lake-tables.ts";
 import { maintain } from "../maintain.ts";
 import { rebuildTable } from "../operations.ts";
 import { sync } from "../sync.ts";
-import type { TableReport } from "../sync-table.ts";
+import type { TableReport } from "../table-report.ts";
 import { nameForUsers, type TableRef } from "../table-selection.ts";
 import { verify } from "../verify.ts";
 import type { Job, Jobs } from "./jobs.ts";

@@ -1,6 +1,6 @@
 import { type Deadline, deadlineAfter, minuteMs } from "../../core/runtime.ts";
 import type { App, AppSource } from "../app.ts";
-import type { TableReport } from "../sync-table.ts";
+import type { TableReport } from "../table-report.ts";
 import { connectionShares, type FanOut, workerPool } from "./fan-out.ts";
 import type { Task } from "./task-board.ts";
 import { jobTurn, syncTurn } from "./turns.ts";

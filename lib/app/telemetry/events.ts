@@ -1,6 +1,6 @@
 import { tableId } from "../../core/schema.ts";
 import type { TickResult } from "../fan-out/tick.ts";
-import type { TableReport } from "../sync-table.ts";
+import type { TableReport } from "../table-report.ts";
 
 /** Names, codes and numbers only: no message is sent, so no text from the source can be. */
 export interface TelemetryEvent {
