@@ -3,6 +3,7 @@ import { asTidemarkError, isTransient } from "../core/errors.ts";
 import { minuteMs } from "../core/runtime.ts";
 import { type TableName, tableId } from "../core/schema.ts";
 import type { Sighting } from "../core/source.ts";
+import { EarlyLook } from "../delta/standing.ts";
 import type { Progress, RunOptions } from "../engine/run-options.ts";
 import { runTable } from "../engine/run-table.ts";
 import { TableSession } from "../engine/table-session.ts";
@@ -73,16 +74,21 @@ async function workOn(context: SyncContext, surveyed: Surveyed): Promise<Attempt
   // What may pass is left to the session, which looks again.
   const obstacle = sighting.kind === "unavailable" && !isTransient(sighting.error) ? sighting.error : undefined;
   let session: TableSession | undefined;
+  let earlyLook: EarlyLook | undefined;
   try {
     if (obstacle && !before?.sequence) throw obstacle;
     if (expectsRows(surveyed)) context.lake.parquet.warmUp();
     session = await openSession(context, surveyed);
     // An operator may have paused the table precisely because it fails.
     if (obstacle && session.head?.state.stopped !== "paused") throw obstacle;
-    const run = await runTable(session, runOptionsFor(context, surveyed));
+    if (session.head && before?.settled && expectsRows(surveyed))
+      earlyLook = new EarlyLook(session.job.lake, session.head);
+    const run = await runTable(session, { ...runOptionsFor(context, surveyed), earlyLook });
     return { session, run, backlog: run.backlog, entry: afterRun(entry, session, run) };
   } catch (error) {
     return { session, entry: { ...withHead(entry, session?.head), error: asTidemarkError(error).toJSON() } };
+  } finally {
+    await earlyLook?.ended;
   }
 }
 

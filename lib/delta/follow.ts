@@ -1,16 +1,16 @@
 import type { Manifest } from "../manifest/manifest.ts";
 import type { TableLake } from "../manifest/table-lake.ts";
 import { nextCompaction } from "./compaction-plan.ts";
-import { attemptMark, draftRecord, rebuildRequest } from "./draft.ts";
-import { type PublishJob, type PublishOptions, publish } from "./publish.ts";
-import { salvage } from "./salvage.ts";
-import { checkpointIfDue, noTable, openLatest, type Snapshot } from "./snapshot.ts";
+import { type PublishOptions, publish } from "./publish.ts";
+import { checkpointIfDue, type Snapshot } from "./snapshot.ts";
+import { type EarlyLook, readStanding, type Standing } from "./standing.ts";
 import { noMarks, totalLiveRows } from "./table.ts";
-import { isTidyingDue, type Tidied, tidiedRecord } from "./tidied.ts";
+import { isTidyingDue } from "./tidied.ts";
 
 export interface FollowOptions extends Omit<PublishOptions, "deletionVectors"> {
   /** Undefined keeps the profile that the table has. */
   deletionVectors: boolean | undefined;
+  earlyLook?: EarlyLook;
 }
 
 export interface DeltaStatus {
@@ -30,7 +30,9 @@ export interface DeltaStatus {
 export async function follow(lake: TableLake, head: Manifest, asked: FollowOptions): Promise<DeltaStatus> {
   if (head.state.publishThrough === 0) return statusOf(undefined, { caughtUp: true, upkeepDue: false });
   for (let isFirstTry = true; ; isFirstTry = false) {
-    const { snapshot, tidied, ...job } = await survey(lake, head);
+    const standing = (await asked.earlyLook?.take(head)) ?? (await readStanding(lake, head));
+    const { snapshot, tidied } = standing;
+    const job = { ...standing, target: await targetOf(lake, standing) };
     const options = { ...asked, deletionVectors: asked.deletionVectors ?? snapshot?.deletionVectors ?? true };
     const caughtUp = (current: Snapshot | undefined): DeltaStatus => {
       const needsCompaction = nextCompaction(current?.files ?? []) !== undefined;
@@ -49,32 +51,10 @@ export async function follow(lake: TableLake, head: Manifest, asked: FollowOptio
   }
 }
 
-/** There is no snapshot when there is no table, or when a rebuild finds it damaged. */
-async function survey(lake: TableLake, head: Manifest): Promise<PublishJob & { snapshot?: Snapshot; tidied?: Tidied }> {
-  const opening = openLatest(lake);
-  const [request, saved, tidied, [opened]] = await Promise.all([
-    rebuildRequest.read(lake),
-    draftRecord.read(lake),
-    tidiedRecord.read(lake),
-    Promise.allSettled([opening]),
-  ]);
-  const found = request && opened.status === "rejected" ? undefined : await opening;
-  // A damaged log cannot say how far it had come, so only the newest head is safe from going back.
-  const newest = request ? ((await lake.log.head(head)) ?? head) : head;
-  const published = found && (await publishedManifest(lake, found, newest));
-  // Rows that came from other manifests are no base for these, and are all replaced.
-  const snapshot = found && !published ? { ...found, marks: noMarks } : found;
-  const base = request ? await salvage(lake) : (snapshot ?? noTable);
-  const { publishThrough } = newest.state;
-  const target =
-    published && published.sequence >= publishThrough ? published : await lake.log.at(publishThrough, newest);
-  return { snapshot, base, target, isRebuild: request !== undefined, saved, tidied };
-}
-
-/** Undefined when that manifest has been deleted, whether or not another has taken its number. */
-async function publishedManifest(lake: TableLake, { marks }: Snapshot, head: Manifest): Promise<Manifest | undefined> {
-  const manifest = marks.publishedThrough === head.sequence ? head : await lake.log.find(marks.publishedThrough);
-  return manifest && attemptMark(manifest) === marks.publishedAttempt ? manifest : undefined;
+/** Never a manifest before the one that is published already. */
+async function targetOf(lake: TableLake, { published, head }: Standing): Promise<Manifest> {
+  const { publishThrough } = head.state;
+  return published && published.sequence >= publishThrough ? published : lake.log.at(publishThrough, head);
 }
 
 function isCurrent(snapshot: Snapshot, target: Manifest, { deletionVectors }: PublishOptions): boolean {

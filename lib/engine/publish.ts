@@ -12,11 +12,12 @@ export async function publish(session: TableSession, options: RunOptions): Promi
   const { head } = session;
   if (!head?.state.publishThrough) return undefined;
 
-  const { deadline } = options;
+  const { deadline, earlyLook } = options;
+  const { deletionVectors } = settings;
   // What a light run has just committed itself is small, and not worth a claim.
   const claims = options.scope === "light" && session.commits.length > 0 ? noClaims : options.claims;
   const delta = await claiming(claims, lake, "follow", () =>
-    retrying(lake.runtime, () => follow(lake, head, { deletionVectors: settings.deletionVectors, deadline }), deadline),
+    retrying(lake.runtime, () => follow(lake, head, { deletionVectors, deadline, earlyLook }), deadline),
   );
   if (!delta?.caughtUp) return undefined;
   await purgeIfDue(session, head);

@@ -1,5 +1,6 @@
 import type { Claims } from "../core/claims.ts";
 import type { Deadline } from "../core/runtime.ts";
+import type { EarlyLook } from "../delta/standing.ts";
 import type { TableLake } from "../manifest/table-lake.ts";
 
 export interface RunOptions {
@@ -8,6 +9,7 @@ export interface RunOptions {
   scope: "light" | "all";
   claims: Claims;
   rangesAtOnce: number;
+  earlyLook?: EarlyLook;
   onProgress?(progress: Progress): void;
 }
 

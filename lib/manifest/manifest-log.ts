@@ -20,7 +20,16 @@ export class ManifestLog {
 
   /** The newest manifest. Starting from one already read, or from a guess at its number, saves requests. */
   async head(hint: Manifest | number = 0): Promise<Manifest | undefined> {
-    let found = typeof hint !== "number" ? hint : hint > 0 ? await this.find(hint) : undefined;
+    if (typeof hint !== "number") return this.#newestFrom(hint);
+    if (hint === 0) return this.#newestFrom(undefined);
+    // The guess is usually right, and then one round trip shows it.
+    const [guessed, next] = await Promise.all([this.find(hint), this.find(hint + 1)]);
+    if (!guessed) return this.#newestFrom(undefined);
+    return next ? this.#newestFrom(next) : guessed;
+  }
+
+  async #newestFrom(start: Manifest | undefined): Promise<Manifest | undefined> {
+    let found = start;
     let absent = Number.POSITIVE_INFINITY;
     // Gallop, then bisect: listing would grow with the table's age.
     for (let stride = 1; (found?.sequence ?? 0) + 1 < absent; stride *= 2) {

@@ -137,3 +137,18 @@ test("one failing table holds up no other", async ({ database, tidemark, lake })
   expect(json.tables).toMatchObject([{ outcome: "failed" }, { outcome: "changed" }]);
   expect(await lake.rows("dbo.t")).toMatchObject([{ v: 5 }, { v: 5 }]);
 });
+
+test("changes are published on top of a Delta version that landed while they were read", async ({
+  database,
+  store,
+  tidemark,
+  sync,
+  lake,
+}) => {
+  await database.run("UPDATE dbo.t SET v = 5 WHERE id = 1");
+  const versions = async () => (await lake.files()).filter((path) => /dbo.t._delta_log.\d+\.json/.test(path)).length;
+  store.after("upload", /changes\/dbo\/t\//, () => tidemark("replay", "dbo.t", "--rebuild"));
+  expect((await sync())["dbo.t"]).toMatchObject({ outcome: "changed", rows: 1 });
+  expect(await lake.rows("dbo.t")).toEqual([{ id: 1, v: 5 }, twoRows[1]]);
+  expect(await versions()).toBe(3);
+});
