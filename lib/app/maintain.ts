@@ -3,7 +3,8 @@ import { retrying } from "../core/retry.ts";
 import { type Deadline, noDeadline } from "../core/runtime.ts";
 import { type UpkeepReport, upkeep } from "../delta/upkeep.ts";
 import type { App } from "./app.ts";
-import { headOf, lakeTables } from "./lake-tables.ts";
+import { headOf, type LakeTable, lakeTables } from "./lake-tables.ts";
+import { mapSmallTogether } from "./small-together.ts";
 import type { TableSelector } from "./table-selection.ts";
 
 export type MaintenanceReport = { table: string } & (UpkeepReport | { error: ErrorReport });
@@ -15,18 +16,18 @@ export async function maintain(
   deadline: Deadline = noDeadline,
   { force } = { force: true },
 ): Promise<MaintenanceReport[]> {
-  const reports: MaintenanceReport[] = [];
-  for (const table of await lakeTables(app, tables)) {
+  async function reportOn(table: LakeTable): Promise<MaintenanceReport | undefined> {
     const { name, lake, source } = table;
     const { deletionVectors, keepGenerationsMs } = source.configuration.settingsFor(lake.table);
     try {
       const head = await headOf(table);
-      if (!head) continue;
+      if (!head) return undefined;
       const work = () => upkeep(lake, head, { deletionVectors, keepGenerationsMs, deadline, force });
-      reports.push({ table: name, ...(await retrying(lake.runtime, work, deadline)) });
+      return { table: name, ...(await retrying(lake.runtime, work, deadline)) };
     } catch (error) {
-      reports.push({ table: name, error: asTidemarkError(error).toJSON() });
+      return { table: name, error: asTidemarkError(error).toJSON() };
     }
   }
-  return reports;
+  const reports = await mapSmallTogether(await lakeTables(app, tables), (table) => table.summary?.rows, reportOn);
+  return reports.filter((report) => report !== undefined);
 }

@@ -19,6 +19,12 @@ export interface NamedTable {
   ref: TableRef;
 }
 
+export interface OnlineTable extends NamedTable {
+  /** In the source or in the lake, whichever has more. */
+  estimatedRows?: number;
+  open(): Promise<TableSession>;
+}
+
 export type Replay = { kind: "from-version"; version: string } | { kind: "reload"; purges?: boolean };
 
 /** The one table in the lake that the selector names. */
@@ -72,10 +78,7 @@ export async function rebuildTable(
 }
 
 /** Sessions for the selected tables, with the settings that the catalog resolves. A table that cannot be read gives its error. */
-export async function onlineSessions(
-  app: App,
-  selectors?: TableSelector[],
-): Promise<(NamedTable & { open(): Promise<TableSession> })[]> {
+export async function onlineSessions(app: App, selectors?: TableSelector[]): Promise<OnlineTable[]> {
   const { store, runtime } = app.lake;
   const sessions = [];
   for (const selection of selectSources(requireSources(app), selectors)) {
@@ -88,11 +91,14 @@ export async function onlineSessions(
         source: source.source,
         settings: sighting.settings,
       };
+      const known = summary.get(tableId(ref.table));
+      const inSource = sighting.kind === "observed" ? sighting.observation.estimatedRows : 0;
+      const estimatedRows = inSource === undefined ? undefined : Math.max(inSource, known?.rows ?? 0);
       const open = async (): Promise<TableSession> => {
         if (sighting.kind === "unavailable") throw sighting.error;
-        return new TableSession(job, await headOf({ lake: job.lake, summary: summary.get(tableId(ref.table)) }));
+        return new TableSession(job, await headOf({ lake: job.lake, summary: known }));
       };
-      sessions.push({ table: nameForUsers(ref, app.sources.length), ref, open });
+      sessions.push({ table: nameForUsers(ref, app.sources.length), ref, estimatedRows, open });
     }
   }
   return sessions;

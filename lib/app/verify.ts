@@ -1,3 +1,4 @@
+import pLimit, { type LimitFunction } from "p-limit";
 import { noClaims } from "../core/claims.ts";
 import { asTidemarkError, type ErrorReport, TidemarkError } from "../core/errors.ts";
 import { retrying } from "../core/retry.ts";
@@ -10,7 +11,8 @@ import type { Progress, RunOptions } from "../engine/run-options.ts";
 import type { TableSession } from "../engine/table-session.ts";
 import type { App } from "./app.ts";
 import { notLoaded, tablePaused } from "./lake-tables.ts";
-import { onlineSessions, unsettle } from "./operations.ts";
+import { type OnlineTable, onlineSessions, unsettle } from "./operations.ts";
+import { mapSmallTogether } from "./small-together.ts";
 import { publication } from "./summary-entry.ts";
 import type { TableSelector } from "./table-selection.ts";
 
@@ -34,18 +36,20 @@ export interface VerifyReport extends Partial<Findings> {
 /** Compares each Delta table with its source. Changes that the next sync will bring are not differences. */
 export async function verify(app: App, options: VerifyOptions = {}): Promise<VerifyReport[]> {
   const { repair = false, deadline = noDeadline } = options;
-  const reports: VerifyReport[] = [];
-  for (const { table, open } of await onlineSessions(app, options.tables)) {
+  // Tables share a summary, and each would overwrite what the others had just noted.
+  const inTurn = pLimit(1);
+
+  async function reportOn({ table, open }: OnlineTable): Promise<VerifyReport> {
     const onProgress = (progress: Progress): void => options.onProgress?.(table, progress);
     const run: RunOptions = { deadline, scope: "all", claims: noClaims, rangesAtOnce: 1, onProgress };
     try {
-      const result = await verifyTable(await open(), table, repair, run);
-      reports.push({ table, ...result, isFinished: result.outcome !== "unfinished" });
+      const result = await verifyTable(await open(), table, repair, run, inTurn);
+      return { table, ...result, isFinished: result.outcome !== "unfinished" };
     } catch (error) {
-      reports.push({ table, outcome: "failed", isFinished: true, error: asTidemarkError(error).toJSON() });
+      return { table, outcome: "failed", isFinished: true, error: asTidemarkError(error).toJSON() };
     }
   }
-  return reports;
+  return mapSmallTogether(await onlineSessions(app, options.tables), (table) => table.estimatedRows, reportOn);
 }
 
 async function verifyTable(
@@ -53,6 +57,7 @@ async function verifyTable(
   table: string,
   repairs: boolean,
   run: RunOptions,
+  inTurn: LimitFunction,
 ): Promise<Partial<Findings> & Pick<VerifyReport, "outcome">> {
   if (!session.head?.state.publishThrough) throw notLoaded(table);
   if (repairs && session.state.stopped === "paused") throw tablePaused(table);
@@ -77,7 +82,7 @@ async function verifyTable(
   await catchUp(session, run);
   // The findings are not kept, so this must end here, whatever the deadline.
   const delta = await publish(session, { ...run, deadline: noDeadline });
-  await unsettle(session, delta && publication(delta));
+  await inTurn(() => unsettle(session, delta && publication(delta)));
   return { outcome: differs ? "repaired" : "equal", ...findings };
 }
 

@@ -181,3 +181,18 @@ test.for([
     expect(await verify(tidemark, "dbo.k")).toMatchObject({ different: 1, missing: 1, extra: 0 });
   },
 );
+
+test("tables that are repaired side by side each have their report and their status", async ({
+  database,
+  sync,
+  tidemark,
+}) => {
+  const names = ["dbo.a", "dbo.b", "dbo.c"];
+  for (const name of names) await database.run(trackedTable(name, "id int PRIMARY KEY, v int"));
+  await sync();
+  for (const [index, name] of names.entries()) await database.run(insertSeries(name, 0, index));
+
+  const { tables } = (await tidemark("verify", "--json", "--repair", ...names)).json;
+  expect(tables).toMatchObject(names.map((table, index) => ({ table, outcome: "equal", pending: index + 1 })));
+  expect((await tidemark("status", "--json")).json.tables.map(({ rows }) => rows)).toEqual([1, 2, 3, 0, 2]);
+});
