@@ -39,7 +39,7 @@ const { metafile } = await build({
   platform: "node",
   target: "node20",
   // The Functions worker supplies the first; the others find files beside their own code.
-  external: ["@azure/functions-core", "parquet-wasm", "roaring-wasm"],
+  external: ["@azure/functions-core", "compress-utils", "parquet-wasm", "roaring-wasm"],
   plugins: [required, trim],
   metafile: true,
   // Less text to read at each start. Names stay, for stack traces.

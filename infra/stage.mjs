@@ -14,7 +14,10 @@ const paths = [
   ...readdirSync("dist")
     .filter((name) => name !== "cli.js")
     .map((name) => `dist/${name}`),
-  // The two WebAssembly packages cannot be bundled.
+  // The WebAssembly packages cannot be bundled.
+  ...["package.json", "LICENSE", "THIRD_PARTY_NOTICES.md", "dist/core", "dist/algorithms/snappy/compress"].map(
+    (name) => `node_modules/compress-utils/${name}`,
+  ),
   ...["package.json", "LICENSE_APACHE", "LICENSE_MIT", "node"].map((name) => `node_modules/parquet-wasm/${name}`),
   ...["package.json", "LICENSE", "index.js", "index.wasm"].map((name) => `node_modules/roaring-wasm/${name}`),
 ];

@@ -1,92 +1,114 @@
-import type { Field, Vector } from "../core/batch.ts";
+import type { Vector } from "../core/batch.ts";
 import { fixedWidth } from "../rows/cells.ts";
+import { ascendingIntegers } from "../rows/vectors.ts";
+import type { Column } from "./column-types.ts";
 import { Dictionary } from "./dictionary.ts";
-import { type Bounds, type Chunk, type Column, snappy } from "./file-metadata.ts";
-import { packBatch } from "./packed-batch.ts";
-import { asDictionaryPage, indexPage, parsePageHeader, totalLength } from "./pages.ts";
-import { encodePlain } from "./plain-encoder.ts";
-import { spanning, textBounds } from "./statistics.ts";
+import { type Bounds, type Chunk, snappy } from "./file-metadata.ts";
+import { boundsOfPlain } from "./page-bounds.ts";
+import { dictionaryPage, indexPage, type Page, plainPage } from "./page-encoder.ts";
+import { totalLength } from "./pages.ts";
+import { plainValues } from "./plain-values.ts";
+import { spanning } from "./statistics.ts";
 
 const fewestRowsForDictionary = 64;
 const mostlyDistinct = 0.75;
 
-/** One column of a row group: pages of dictionary indexes for as long as values repeat, then plain pages. */
+/** One column of a row group: a page for each batch, of dictionary indexes for as long as values repeat. */
 export class ChunkBuilder {
   private readonly pages: Uint8Array[] = [];
   /** Undefined stands for values whose bounds are unknown. */
   private readonly bounds: (Bounds | undefined)[] = [];
   private dictionary?: Dictionary;
-  private plain: boolean;
+  private isPlain: boolean;
   private pageBytes = 0;
   private uncompressedBytes = 0;
   private valueBytes = 0;
   private nulls = 0;
 
   constructor(
-    private readonly field: Field,
+    private readonly column: Column,
     private isMostlyDistinct = false,
   ) {
-    this.plain = isMostlyDistinct;
+    this.isPlain = isMostlyDistinct || column.type === "boolean";
   }
 
   /** For the file's next row group, which does not try a dictionary again if one failed at once. */
   next(): ChunkBuilder {
-    return new ChunkBuilder(this.field, this.isMostlyDistinct);
+    return new ChunkBuilder(this.column, this.isMostlyDistinct);
   }
 
   get bytes(): number {
     return this.pageBytes + (this.dictionary?.bytes ?? 0);
   }
 
-  /** Counts a batch in, and says whether it still needs `addPlain`. */
-  offer(vector: Vector, rows: number, nulls: number): "indexed" | "plain" {
-    this.nulls += nulls;
+  /** The vector must be padded. */
+  append(vector: Vector, rows: number): void {
+    const present = rowsWithValues(rows, vector.validity);
+    const levels = { rows, values: present.length, validity: vector.validity };
+    this.nulls += rows - present.length;
     this.valueBytes += vector.values.length;
-    const { type } = this.field;
-    const first = this.pages.length === 0;
-    this.plain ||= type === "boolean" || (first && (rows < fewestRowsForDictionary || nulls === rows));
-    if (this.plain) return "plain";
-
-    const dictionary = this.dictionary ?? new Dictionary(fixedWidth(type));
-    const indexes = dictionary.indexesOf(vector, rows, first ? Math.ceil((rows - nulls) * mostlyDistinct) : undefined);
-    this.plain = !indexes;
-    this.isMostlyDistinct = first && !indexes;
-    if (!indexes) return "plain";
-    this.dictionary = dictionary;
-    const page = indexPage(indexes, dictionary.entries, rows, vector.validity);
-    this.add(page, parsePageHeader(page).uncompressedBytes);
-    return "indexed";
-  }
-
-  addPlain(file: Uint8Array, chunk: Chunk, rows: number): void {
-    this.add(file.subarray(chunk.offset, chunk.offset + chunk.bytes), chunk.uncompressedBytes);
-    if (chunk.nulls === rows) return;
-    this.bounds.push(this.field.type === "string" ? chunk.bounds && textBounds(chunk.bounds) : chunk.bounds);
+    const indexes = this.indexesOf(vector, present, rows);
+    const entries = this.dictionary?.entries ?? 0;
+    this.pages.push(
+      this.counted(indexes ? indexPage(levels, indexes, entries) : plainPage(levels, this.plain(vector, present))),
+    );
   }
 
   /** The chunk's bytes, and their description once they lie at `offset`. */
-  finish(column: Column, offset: number): { pages: Uint8Array[]; chunk: Chunk } {
-    const dictionaryBytes = this.dictionary ? this.prependDictionary(this.dictionary) : 0;
-    const { pages, uncompressedBytes, valueBytes, nulls } = this;
+  finish(offset: number): { pages: Uint8Array[]; chunk: Chunk } {
+    const { dictionary, pages } = this;
+    if (dictionary) {
+      const entries = this.plain(dictionary.asVector(), rowsWithValues(dictionary.entries));
+      pages.unshift(this.counted(dictionaryPage(entries, dictionary.entries)));
+    }
+    const { uncompressedBytes, valueBytes, nulls } = this;
+    const dictionaryBytes = dictionary ? pages[0].length : 0;
     const sizes = { bytes: totalLength(pages), dictionaryBytes, uncompressedBytes, valueBytes };
-    return { pages, chunk: { offset, ...sizes, codec: snappy, nulls, bounds: spanning(column, this.bounds) } };
+    return { pages, chunk: { offset, ...sizes, codec: snappy, nulls, bounds: spanning(this.column, this.bounds) } };
   }
 
-  private add(pages: Uint8Array, uncompressedBytes: number): void {
-    this.pages.push(pages);
+  /** Undefined from the first batch that a dictionary does not suit. */
+  private indexesOf(vector: Vector, present: Int32Array, rows: number): Uint16Array | undefined {
+    const isFirst = this.pages.length === 0;
+    this.isPlain ||= isFirst && (rows < fewestRowsForDictionary || present.length === 0);
+    if (this.isPlain) return undefined;
+    const dictionary = this.dictionary ?? new Dictionary(this.column.type && fixedWidth(this.column.type));
+    const indexes = dictionary.indexesOf(vector, present, isFirst ? present.length * mostlyDistinct : undefined);
+    this.isPlain = !indexes;
+    this.isMostlyDistinct = isFirst && !indexes;
+    if (indexes) this.dictionary = dictionary;
+    return indexes;
+  }
+
+  private plain(vector: Vector, present: Int32Array): Uint8Array {
+    const plain = plainValues(this.column, vector, present);
+    if (present.length > 0) this.bounds.push(boundsOfPlain(this.column, plain, present.length));
+    return plain;
+  }
+
+  private counted({ bytes, uncompressedBytes }: Page): Uint8Array {
     // Describing a page takes memory too, which counts when batches are small.
-    this.pageBytes += pages.length + 512;
+    this.pageBytes += bytes.length + 512;
     this.uncompressedBytes += uncompressedBytes;
+    return bytes;
   }
+}
 
-  private prependDictionary(dictionary: Dictionary): number {
-    const entries = packBatch([this.field], dictionary.asBatch());
-    const { file, rowGroups } = encodePlain([this.field], entries, "dictionary");
-    const [{ offset, bytes, bounds }] = rowGroups[0].chunks;
-    const page = asDictionaryPage(file.subarray(offset, offset + bytes), entries.rows);
-    this.pages.unshift(page);
-    this.uncompressedBytes += parsePageHeader(page).uncompressedBytes;
-    this.bounds.push(bounds);
-    return page.length;
+let everyRow = new Int32Array(0);
+let someRows = new Int32Array(0);
+
+/** With this list no encoder has to test each row for NULL, which mispredicts. Good until the next call. */
+function rowsWithValues(rows: number, validity?: Uint8Array): Int32Array {
+  if (everyRow.length < rows) {
+    everyRow = new Int32Array(ascendingIntegers(0, rows).values.buffer as ArrayBuffer);
+    someRows = new Int32Array(rows);
   }
+  if (!validity) return everyRow.subarray(0, rows);
+  const list = someRows;
+  let count = 0;
+  for (let row = 0; row < rows; row++) {
+    list[count] = row;
+    count += (validity[row >> 3] >> (row & 7)) & 1;
+  }
+  return list.subarray(0, count);
 }

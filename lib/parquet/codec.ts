@@ -4,6 +4,7 @@ import type { RecordShape } from "../core/parquet.ts";
 import { FileEncoder } from "./file-encoder.ts";
 import type { PackedBatch } from "./packed-batch.ts";
 import { decodeRows } from "./rows-decoder.ts";
+import { loadSnappy } from "./snappy.ts";
 
 export type Jobs = ReturnType<typeof createJobs>;
 
@@ -22,7 +23,7 @@ const largeMemoryBytes = 128 * 1024 * 1024;
 /** Runs jobs in turn. No job waits for the store or for another job, so any mix of reads and writes makes progress. */
 export function createCodec(): (request: Request) => Promise<Reply> {
   const jobs = createJobs();
-  let last: Promise<unknown> = Promise.resolve();
+  let last: Promise<unknown> = loadSnappy();
 
   async function run({ job, input }: Request): Promise<Reply> {
     try {

@@ -1,6 +1,7 @@
 import { limits } from "../core/batch.ts";
 import type { ChunkReader } from "./chunk-reader.ts";
-import { type Column, encodeFooter, encodeRowGroup, magic } from "./file-metadata.ts";
+import type { Column } from "./column-types.ts";
+import { encodeFooter, encodeRowGroup, magic } from "./file-metadata.ts";
 import { joined } from "./pages.ts";
 
 /**
@@ -44,5 +45,5 @@ function asFile(columns: Column[], readers: ChunkReader[], rows: number): Excerp
     return result;
   });
   const rowGroup = encodeRowGroup(columns, { rows, chunks: taken.map(({ chunk }) => chunk) });
-  return { file: joined([magic, ...taken.flatMap(({ pages }) => pages), encodeFooter({ columns }, [rowGroup])]), rows };
+  return { file: joined([magic, ...taken.flatMap(({ pages }) => pages), encodeFooter(columns, [rowGroup])]), rows };
 }

@@ -1,40 +1,28 @@
-import { isUtf8 } from "node:buffer";
-import type { Field, Vector } from "../core/batch.ts";
-import { nullVector } from "../rows/vectors.ts";
+import type { Field } from "../core/batch.ts";
 import { ChunkBuilder } from "./chunk-builder.ts";
-import {
-  type EncodedRowGroup,
-  encodeFooter,
-  encodeRowGroup,
-  type FileSchema,
-  magic,
-  totalRows,
-} from "./file-metadata.ts";
-import { type PackedBatch, packBatch, unpackVector } from "./packed-batch.ts";
-import { encodePlain } from "./plain-encoder.ts";
+import { type Column, columnOf } from "./column-types.ts";
+import { type EncodedRowGroup, encodeFooter, encodeRowGroup, magic, totalRows } from "./file-metadata.ts";
+import { type PackedBatch, unpackVector } from "./packed-batch.ts";
 
 const rowGroupRows = 1024 * 1024;
 
 /** Encodes each batch into pages as it comes, and holds nothing but the open row group's pages. */
 export class FileEncoder {
+  private readonly columns: Column[];
   private readonly rowGroups: EncodedRowGroup[] = [];
   private chunks: ChunkBuilder[];
   private openRows = 0;
   private offset = magic.length;
-  private knownSchema?: FileSchema;
 
-  constructor(private readonly fields: Field[]) {
-    this.chunks = fields.map((field) => new ChunkBuilder(field));
+  constructor(fields: Field[]) {
+    this.columns = fields.map(columnOf);
+    this.chunks = this.columns.map((column) => new ChunkBuilder(column));
   }
 
   /** Returns the next bytes of the file, after its magic number. */
   append(batch: PackedBatch, rowGroupBytes: number): Uint8Array[] {
-    const { rows, columns } = batch;
-    const plain = [...this.chunks.keys()].filter(
-      (index) => this.chunks[index].offer(unpackVector(batch, index), rows, columns[index].nulls) === "plain",
-    );
-    if (plain.length > 0) this.appendPlain(batch, plain);
-    this.openRows += rows;
+    for (const [index, chunk] of this.chunks.entries()) chunk.append(unpackVector(batch, index), batch.rows);
+    this.openRows += batch.rows;
     const bytes = this.chunks.reduce((sum, chunk) => sum + chunk.bytes, 0);
     return this.openRows >= rowGroupRows || bytes >= rowGroupBytes ? this.endRowGroup() : [];
   }
@@ -42,43 +30,19 @@ export class FileEncoder {
   /** Returns the rest of the file. */
   finish(): { chunks: Uint8Array[]; rows: number } {
     const pages = this.openRows > 0 ? this.endRowGroup() : [];
-    return { chunks: [...pages, encodeFooter(this.schema(), this.rowGroups)], rows: totalRows(this.rowGroups) };
-  }
-
-  private appendPlain(batch: PackedBatch, indexes: number[]): void {
-    const pick = <T>(all: T[]) => indexes.map((index) => all[index]);
-    const fields = indexes.map((index) => withTextAsBinary(this.fields[index], unpackVector(batch, index)));
-    const encoded = encodePlain(fields, { ...batch, columns: pick(batch.columns) }, "rows");
-    for (const [position, chunk] of pick(this.chunks).entries()) {
-      chunk.addPlain(encoded.file, encoded.rowGroups[0].chunks[position], batch.rows);
-    }
+    return { chunks: [...pages, encodeFooter(this.columns, this.rowGroups)], rows: totalRows(this.rowGroups) };
   }
 
   private endRowGroup(): Uint8Array[] {
-    const { columns } = this.schema();
-    const finished = this.chunks.map((builder, index) => {
-      const result = builder.finish(columns[index], this.offset);
+    const finished = this.chunks.map((builder) => {
+      const result = builder.finish(this.offset);
       this.offset += result.chunk.bytes;
       return result;
     });
-    this.rowGroups.push(encodeRowGroup(columns, { rows: this.openRows, chunks: finished.map(({ chunk }) => chunk) }));
+    const chunks = finished.map(({ chunk }) => chunk);
+    this.rowGroups.push(encodeRowGroup(this.columns, { rows: this.openRows, chunks }));
     this.chunks = this.chunks.map((chunk) => chunk.next());
     this.openRows = 0;
     return finished.flatMap(({ pages }) => pages);
   }
-
-  /** The library decides how each type is stored, and says so in the footer of any file with all the fields. */
-  private schema(): FileSchema {
-    const { fields } = this;
-    const empty = () => packBatch(fields, { rows: 0, vectors: fields.map(({ type }) => nullVector(type, 0)) });
-    this.knownSchema ??= encodePlain(fields, empty(), "rows");
-    return this.knownSchema;
-  }
-}
-
-/** The pages are the same, and Node checks text outside ASCII many times faster than the library does. */
-function withTextAsBinary(field: Field, { values }: Vector): Field {
-  if (field.type !== "string") return field;
-  if (!isUtf8(values)) throw new Error(`a value of ${field.name} is not UTF-8`);
-  return { ...field, type: "binary" };
 }

@@ -1,24 +1,12 @@
-import type { LakeType } from "../core/batch.ts";
+import manifest from "../../package.json" with { type: "json" };
+import { type Column, encodableElement, parseColumn, physical, type SchemaElement } from "./column-types.ts";
 import { encodings } from "./pages.ts";
-import { decodeStruct, type Encoded, encodeByte, encodeStruct, type Struct } from "./thrift.ts";
-
-export interface FileSchema {
-  columns: Column[];
-  createdBy?: Uint8Array;
-}
+import { decodeStruct, type Encoded, encodeStruct } from "./thrift.ts";
 
 /** The footer of a file without nested columns. */
-export interface FileMetadata extends FileSchema {
+export interface FileMetadata {
+  columns: Column[];
   rowGroups: RowGroup[];
-}
-
-export interface Column {
-  name: string;
-  /** Undefined for a type that the lake does not use. */
-  type: LakeType | undefined;
-  bigEndian: boolean;
-  element: SchemaElement;
-  order?: Struct;
 }
 
 export interface RowGroup {
@@ -73,14 +61,7 @@ export function parseFooter(tail: Uint8Array): FileMetadata {
     chunks: elements.map((_, index) => parseChunk(group.field_1[index].field_3, group.field_3)),
   }));
   if (totalRows(rowGroups) !== Number(file.field_3)) throw new Error("its row counts disagree");
-  const columns = elements.map((element, index) => ({
-    name: Buffer.from(element.field_4).toString(),
-    type: lakeType(element),
-    bigEndian: element.field_1 === physical.fixedBytes || element.field_1 === physical.bytes,
-    element,
-    order: file.field_7?.[index],
-  }));
-  return { columns, rowGroups, createdBy: file.field_6 };
+  return { columns: elements.map(parseColumn), rowGroups };
 }
 
 export function totalRows(rowGroups: { rows: number }[]): number {
@@ -104,17 +85,18 @@ export function encodeRowGroup(columns: Column[], { rows, chunks }: RowGroup): E
   return { rows, encoded };
 }
 
-export function encodeFooter({ columns, createdBy }: FileSchema, rowGroups: EncodedRowGroup[]): Uint8Array {
+export function encodeFooter(columns: Column[], rowGroups: EncodedRowGroup[]): Uint8Array {
   const root = { field_4: Buffer.from("schema"), field_5: columns.length };
   const { bytes } = encodeStruct({
     field_1: 1,
-    field_2: [root, ...columns.map(({ element }) => withByteWidth(element))],
+    field_2: [root, ...columns.map(encodableElement)],
     field_3: BigInt(totalRows(rowGroups)),
     field_4: rowGroups.map((group) => group.encoded),
     // Without this key Spark refuses dates before 1582 and timestamps before 1900, or shifts them.
     field_5: [{ field_1: Buffer.from("org.apache.spark.version"), field_2: Buffer.from("3.5.0") }],
-    field_6: createdBy,
-    field_7: columns.every((column) => column.order) ? columns.map((column) => column.order) : undefined,
+    field_6: Buffer.from(`tidemark version ${manifest.version}`),
+    // Bounds are in the order of each column's type.
+    field_7: columns.map(() => ({ field_1: {} })),
   });
   const footer = Buffer.alloc(bytes.length + trailerBytes);
   footer.set(bytes);
@@ -163,59 +145,12 @@ function describeChunk({ element }: Column, chunk: Chunk, rows: number): ColumnM
   };
 }
 
-/** An integer type's bit width is the footer's only i8, which decoding made an ordinary number. */
-function withByteWidth(element: SchemaElement): Struct {
-  const integer = element.field_10?.field_10;
-  if (!integer) return element;
-  return { ...element, field_10: { field_10: { ...integer, field_1: encodeByte(integer.field_1) } } };
-}
-
-function lakeType(element: SchemaElement): LakeType | undefined {
-  const { field_1: type, field_6: annotation, field_7: scale = 0, field_8: precision = 0 } = element;
-  if (annotation === converted.decimal) return `decimal(${precision},${scale})`;
-  if (annotation === undefined && element.field_10) return undefined;
-  return annotation === undefined ? bareTypes[type] : annotatedTypes[annotation];
-}
-
-const physical = { boolean: 0, int32: 1, int64: 2, float: 4, double: 5, bytes: 6, fixedBytes: 7 };
-const converted = { utf8: 0, decimal: 5, date: 6, timestampMicros: 10, int16: 16, int32: 17, int64: 18 };
-
-const bareTypes: Record<number, LakeType> = {
-  [physical.boolean]: "boolean",
-  [physical.int32]: "integer",
-  [physical.int64]: "long",
-  [physical.float]: "float",
-  [physical.double]: "double",
-  [physical.bytes]: "binary",
-};
-
-const annotatedTypes: Record<number, LakeType> = {
-  [converted.utf8]: "string",
-  [converted.date]: "date",
-  [converted.timestampMicros]: "timestamp",
-  [converted.int16]: "short",
-  [converted.int32]: "integer",
-  [converted.int64]: "long",
-};
-
 // The structs of parquet.thrift, as far as they are used here.
 
 interface FileMetaData {
   field_2: SchemaElement[];
   field_3: bigint; // num_rows
   field_4: { field_1: { field_3: ColumnMetaData }[]; field_3: bigint }[]; // row_groups: columns, num_rows
-  field_6?: Uint8Array; // created_by
-  field_7?: Struct[]; // column_orders
-}
-
-interface SchemaElement {
-  field_1: number; // type
-  field_4: Uint8Array; // name
-  field_5?: number; // num_children
-  field_6?: number; // converted_type
-  field_7?: number; // scale
-  field_8?: number; // precision
-  field_10?: { field_10?: { field_1: number } }; // logicalType: INTEGER: bitWidth
 }
 
 interface ColumnMetaData {

@@ -4,9 +4,10 @@ import type { Store } from "../core/store.ts";
 import { fixedWidth } from "../rows/cells.ts";
 import { nullVector } from "../rows/vectors.ts";
 import { briefly, type CodecPool } from "./codec-pool.ts";
+import type { Column } from "./column-types.ts";
 import { excerptsOf } from "./excerpts.ts";
 import { unreadable } from "./failures.ts";
-import type { Column, RowGroup } from "./file-metadata.ts";
+import type { RowGroup } from "./file-metadata.ts";
 import { StoredFile } from "./stored-file.ts";
 
 export interface ReadContext {

@@ -1,14 +1,23 @@
 import * as arrow from "apache-arrow";
-import { readParquet, Table, writeParquet } from "parquet-wasm";
+import {
+  Compression,
+  EnabledStatistics,
+  readParquet,
+  Table,
+  WriterPropertiesBuilder,
+  writeParquet,
+} from "parquet-wasm";
 import type { RecordShape } from "../core/parquet.ts";
-import { arrowType } from "./arrow-ipc.ts";
-import { plainProperties } from "./plain-encoder.ts";
 
 export function encodeRecords(shape: RecordShape, records: object[]): Uint8Array {
   const data = structData(shape, records);
   const batch = new arrow.RecordBatch(new arrow.Schema(data.type.children), data);
   const table = Table.fromIPCStream(arrow.tableToIPC(new arrow.Table(batch), "stream"));
-  return writeParquet(table, plainProperties().build());
+  const properties = new WriterPropertiesBuilder()
+    .setCompression(Compression.SNAPPY)
+    .setDictionaryEnabled(false)
+    .setStatisticsEnabled(EnabledStatistics.Chunk);
+  return writeParquet(table, properties.build());
 }
 
 /** A long comes back as a number where that is exact, as it would from JSON, and otherwise as a bigint. */
@@ -21,7 +30,7 @@ function dataOf(shape: RecordShape[string], values: unknown[]): arrow.Data {
   if (typeof shape === "object") return structData(shape, values);
   if (shape === "list") return listData(values as (string[] | undefined)[]);
   if (shape === "map") return mapData(values as (object | undefined)[]);
-  const builder = arrow.makeBuilder({ type: arrowType(shape), nullValues: [null, undefined] });
+  const builder = arrow.makeBuilder<arrow.DataType>({ type: new scalarTypes[shape](), nullValues: [null, undefined] });
   for (const value of values) builder.append(shape === "long" && typeof value === "number" ? BigInt(value) : value);
   return builder.finish().flush();
 }
@@ -110,3 +119,5 @@ function readerOf(data: arrow.Data): (row: number) => unknown {
     return typeof value === "bigint" && Number.isSafeInteger(Number(value)) ? Number(value) : value;
   };
 }
+
+const scalarTypes = { boolean: arrow.Bool, integer: arrow.Int32, long: arrow.Int64, string: arrow.Utf8 };

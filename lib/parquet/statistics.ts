@@ -1,7 +1,7 @@
-import { StringDecoder } from "node:string_decoder";
 import type { FieldStatistics, Footer } from "../core/parquet.ts";
 import { cellText } from "../rows/cells.ts";
-import { type Bound, type Bounds, type Column, type FileMetadata, type RowGroup, totalRows } from "./file-metadata.ts";
+import { type Column, physical } from "./column-types.ts";
+import { type Bound, type Bounds, type FileMetadata, type RowGroup, totalRows } from "./file-metadata.ts";
 
 export function describeFile({ columns, rowGroups }: FileMetadata): Footer {
   const over = (groups: RowGroup[]) =>
@@ -23,22 +23,6 @@ export function spanning(column: Column, runs: (Bounds | undefined)[]): Bounds |
     max: isBefore(column, all.max, run.max) ? run.max : all.max,
   }));
 }
-
-/** Bounds that were cut short as bytes, the upper one with its last byte raised, as bounds that are whole text. */
-export function textBounds({ min, max }: Bounds): Bounds | undefined {
-  const wholeCharacters = (bytes: Uint8Array) => new StringDecoder().write(Buffer.from(bytes));
-  const inexact = (text: string): Bound => ({ plain: new TextEncoder().encode(text), exact: false });
-  const lower = min.exact ? min : inexact(wholeCharacters(min.plain));
-  if (max.exact) return { min: lower, max };
-
-  const codes = Array.from(wholeCharacters(max.plain.subarray(0, -1)), (character) => character.codePointAt(0) ?? 0);
-  const last = codes.findLastIndex((code) => !lastOfTheirRange.includes(code));
-  if (last < 0) return undefined;
-  return { min: lower, max: inexact(String.fromCodePoint(...codes.slice(0, last), codes[last] + 1)) };
-}
-
-/** No character follows these: the first is the last before the surrogates. */
-const lastOfTheirRange = [0xd7ff, 0x10ffff];
 
 function columnStatistics(column: Column, index: number, groups: RowGroup[]): FieldStatistics {
   const statistics: FieldStatistics = {};
@@ -65,7 +49,8 @@ function boundText(column: Column, bound: Bound): string {
   return cellText(type, type === "boolean" ? bound.plain[0] !== 0 : integerOf(column, bound));
 }
 
-function integerOf({ bigEndian }: Column, { plain }: Bound): bigint {
+function integerOf({ element }: Column, { plain }: Bound): bigint {
+  const bigEndian = element.field_1 === physical.fixedBytes || element.field_1 === physical.bytes;
   const digits = Buffer.from(bigEndian ? plain : plain.toReversed()).toString("hex");
   return BigInt.asIntN(plain.length * 8, BigInt(`0x${digits}`));
 }

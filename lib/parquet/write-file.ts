@@ -60,7 +60,7 @@ class Encoding {
     const spare = await buffers.take();
     try {
       const packed = packBatch(this.fields, batch, spare);
-      this.lease ??= pool.lease(packed.body.length);
+      this.lease ??= pool.lease(packed.bytes);
       const appending = this.lease.run("append", [id, this.fields, packed, rowGroupBytes()], [packed.memory]);
       appending.then(
         ({ memory }) => buffers.give(memory),

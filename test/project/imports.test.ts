@@ -35,7 +35,7 @@ test("imports run one way, towards core", () => {
 
 test.for([
   [/^(mssql|tedious)/, join("lib", "sqlserver", "wire")],
-  [/^(parquet-wasm|hyparquet|apache-arrow)/, join("lib", "parquet")],
+  [/^(parquet-wasm|compress-utils|hyparquet|apache-arrow)/, join("lib", "parquet")],
 ])("%s is imported only in %s", ([library, folder]) => {
   const importers = imports.filter(({ target }) => library.test(target)).map(({ file }) => file);
   expect(importers).not.toEqual([]);
