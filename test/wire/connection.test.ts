@@ -102,11 +102,20 @@ describe.each(Object.keys(readers))("%s", (kind) => {
     ["an unknown token", "SQL_RESULT_DAMAGED", () => whole(0x01, ending(3))],
     ["a token that belongs to a login", "SQL_RESULT_DAMAGED", () => whole(tds.loginAck, ending(3))],
     ["an impossible packet", "SQL_RESULT_DAMAGED", later((socket) => socket.push(Buffer.alloc(8)))],
-    ["an impossible packet at once", "SQL_UNREACHABLE", () => [bytes(packet(head, false), Buffer.alloc(8))]],
+    ["a packet after the last", "SQL_RESULT_DAMAGED", () => [bytes(...good(), packet(head))]],
+    ["an impossible packet at once", "SQL_RESULT_DAMAGED", () => [bytes(packet(head, false), Buffer.alloc(8))]],
   ])("%s is %s, and the next statement works", async (_name, code, fault) => {
     const { database } = withFault(fault, code === "SQL_STALLED" ? { stallMs: 150 } : {});
     await expect(read(database)).rejects.toMatchObject({ code });
     expect(await read(database)).toBe(3);
+  });
+
+  test("a response is whole wherever the network cuts it", async () => {
+    const response = bytes(packet(head, false), packet(bytes(), false), packet(rows(3), false), packet(ending(3)));
+    let sizes = [1];
+    const { database, sockets } = scriptedDatabase(() => tds.cut(response, sizes));
+    for (; sizes[0] <= response.length; sizes = [sizes[0] + 1]) expect(await read(database)).toBe(3);
+    expect(sockets).toHaveLength(1);
   });
 
   test("a damaged response gives every row or a coded error", async () => {

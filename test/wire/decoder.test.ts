@@ -229,7 +229,7 @@ describe("limits", () => {
     ["an image", types.image, bytes(16, Buffer.alloc(24), integer(4, limits.valueBytes + 1))],
   ])("a larger one is refused as soon as %s announces it", (_name, type, start) => {
     const decoder = new ResultDecoder([type.column], () => {});
-    expect(() => [...decoder.push(bytes(metadata([type.info]), 0xd1, start))]).toThrow(
+    expect(() => [...decoder.push([bytes(metadata([type.info]), 0xd1, start)])]).toThrow(
       failure("LIMIT_EXCEEDED", "Column c"),
     );
   });

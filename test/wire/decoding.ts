@@ -31,7 +31,7 @@ export function response(columnTypes, rows) {
 
 export function decode(columns, whole, packetSizes = [32_759]) {
   const decoder = new ResultDecoder(columns, () => {});
-  const batches = cut(whole, packetSizes).flatMap((packet) => [...decoder.push(packet)]);
+  const batches = cut(whole, packetSizes).flatMap((packet) => [...decoder.push([packet])]);
   return [...batches, ...decoder.drain(), ...decoder.end()];
 }
 

@@ -1,8 +1,12 @@
 import { PassThrough } from "node:stream";
 import type { Connection } from "tedious";
 import { TidemarkError } from "../../core/errors.ts";
-import { divertResponse, type Token } from "./seam.ts";
+import { PacketSplitter } from "./packet-splitter.ts";
+import { divertResponse, type Token, watchTokens } from "./seam.ts";
 import { damagedResult } from "./sql-errors.ts";
+
+/** Enough to make the cost of handing it over small, and little enough to be decoded from the processor's cache. */
+const portionBytes = 128 * 1024;
 
 /**
  * One request's response. Its bytes come here first, and the driver sees only those passed on to it.
@@ -14,8 +18,11 @@ export class Exchange {
   /** Whether the response was read to its end, so that the connection can take another request. */
   isComplete = false;
   private readonly toDriver = new PassThrough();
-  /** In object mode, so that packets are handed over as they are instead of being joined into copies. */
-  private readonly packets = new PassThrough({ objectMode: true, highWaterMark: 4 });
+  private readonly splitter = new PacketSplitter();
+  private arrived: Uint8Array[] = [];
+  private arrivedBytes = 0;
+  private askForMore?: () => void;
+  private onReady?: () => void;
   private onOutcome?: (serverError?: Error) => void;
   private stallTimer?: NodeJS.Timeout;
   private lastToken?: Token;
@@ -25,11 +32,8 @@ export class Exchange {
     private readonly connection: Connection,
     private readonly stallMs: number,
   ) {
-    divertResponse(connection, {
-      onMessage: (message) => {
-        message.pipe(this.packets);
-        return this.toDriver;
-      },
+    divertResponse(connection, this.toDriver, (chunk, askForMore) => this.receive(chunk, askForMore));
+    watchTokens(connection, {
       onToken: (token) => {
         this.lastToken = token;
       },
@@ -37,23 +41,19 @@ export class Exchange {
     });
   }
 
-  /** The response's bytes. The server is held back for as long as the caller does not ask for more. */
-  async *response(): AsyncGenerator<Buffer> {
-    let isWaiting = true;
-    this.stallTimer = setTimeout(() => isWaiting && this.abort(stalled(this.stallMs)), this.stallMs);
+  /** The response's bytes, a portion at a time. The server is held back while the caller does not ask for more. */
+  async *response(): AsyncGenerator<Uint8Array[]> {
+    this.stallTimer = setTimeout(() => this.onReady && this.abort(stalled(this.stallMs)), this.stallMs);
     try {
-      for await (const bytes of this.packets) {
-        isWaiting = false;
-        yield bytes;
-        isWaiting = true;
-        this.stallTimer.refresh();
+      for (let isLast = false; !isLast; ) {
+        if (!this.isReady) await this.untilReady();
+        if (this.failure) throw this.failure;
+        isLast = this.splitter.hasEnded;
+        yield this.takeArrived();
       }
-    } catch (error) {
-      this.abort(error);
     } finally {
       clearTimeout(this.stallTimer);
     }
-    if (this.failure) throw this.failure;
   }
 
   passToDriver(bytes: Uint8Array): void {
@@ -85,8 +85,43 @@ export class Exchange {
     this.failure = cause;
     clearTimeout(this.stallTimer);
     this.onOutcome?.();
-    this.packets.destroy();
+    this.onReady?.();
     this.connection.close();
+  }
+
+  private get isReady(): boolean {
+    return this.arrivedBytes >= portionBytes || this.splitter.hasEnded || this.failure !== undefined;
+  }
+
+  private receive(chunk: Uint8Array, askForMore: () => void): void {
+    try {
+      this.splitter.split(chunk, this.arrived);
+    } catch (error) {
+      this.abort(error);
+      return;
+    }
+    this.arrivedBytes += chunk.length;
+    this.stallTimer?.refresh();
+    if (this.isReady) this.onReady?.();
+    if (this.arrivedBytes < 2 * portionBytes) askForMore();
+    else this.askForMore = askForMore;
+  }
+
+  private async untilReady(): Promise<void> {
+    this.stallTimer?.refresh();
+    await new Promise<void>((resolve) => {
+      this.onReady = resolve;
+    });
+    this.onReady = undefined;
+  }
+
+  private takeArrived(): Uint8Array[] {
+    const { arrived, askForMore } = this;
+    this.arrived = [];
+    this.arrivedBytes = 0;
+    this.askForMore = undefined;
+    askForMore?.();
+    return arrived;
   }
 }
 

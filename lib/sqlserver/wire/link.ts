@@ -39,8 +39,8 @@ export class Link implements Session {
     const exchange = this.send(statement, (request) => this.connection.execSql(request));
     const decoder = new ResultDecoder(columns, (token) => exchange.passToDriver(token), ownership);
     try {
-      for await (const bytes of exchange.response()) {
-        for (const batch of decoder.push(bytes)) yield batch;
+      for await (const portion of exchange.response()) {
+        for (const batch of decoder.push(portion)) yield batch;
       }
       yield* decoder.drain();
       await exchange.finish();
@@ -94,7 +94,7 @@ export class Link implements Session {
   private async complete(statement: Statement, execute: (request: Request) => void): Promise<void> {
     const exchange = this.send(statement, execute);
     try {
-      for await (const bytes of exchange.response()) exchange.passToDriver(bytes);
+      for await (const portion of exchange.response()) exchange.passToDriver(Buffer.concat(portion));
       await exchange.finish();
     } catch (error) {
       throw requestFailure(error, this.settings);

@@ -1,6 +1,6 @@
 // The only file that touches the internals of `mssql` and `tedious`, whose versions are pinned for its sake.
 import type { EventEmitter } from "node:events";
-import type { Readable } from "node:stream";
+import type { Readable, Transform } from "node:stream";
 import mssql from "mssql";
 import type { Connection } from "tedious";
 import { Collation } from "tedious/lib/collation.js";
@@ -13,26 +13,42 @@ export interface Token {
   stsurl?: string;
 }
 
-export interface Diversion {
-  /** Takes the response's bytes, and returns the stream that the driver is to parse in their place. */
-  onMessage(message: Readable): Readable;
+export interface TokenWatcher {
   onToken(token: Token): void;
   /** Each of these would otherwise be an uncaught exception, or a wait without end. */
   onDamage(error: unknown): void;
 }
 
+/**
+ * Until this is called again, what arrives on the connection goes to `receive`, packet headers and all.
+ * In place of the next response, the driver parses `standIn`.
+ */
+export function divertResponse(
+  connection: Connection,
+  standIn: Readable,
+  receive: (chunk: Uint8Array, askForMore: () => void) => void,
+): void {
+  const messages = (connection as unknown as ConnectionInternals).messageIo.incomingMessageStream;
+  let hasBegun = false;
+  messages._transform = (chunk, _encoding, askForMore) => {
+    if (!hasBegun) messages.push(standIn);
+    hasBegun = true;
+    receive(chunk, askForMore);
+  };
+}
+
 /** Applies to the responses on this connection until it is called again. */
-export function divertResponse(connection: Connection, diversion: Diversion): void {
+export function watchTokens(connection: Connection, watcher: TokenWatcher): void {
   const internals = connection as unknown as ConnectionInternals;
   const { createTokenStreamParser } = Object.getPrototypeOf(connection) as ConnectionInternals;
   internals.createTokenStreamParser = (message, handler) => {
     const packets = internals.messageIo.incomingMessageStream;
-    if (packets.errored) queueMicrotask(() => diversion.onDamage(packets.errored));
-    packets.once("error", diversion.onDamage);
-    message.once("close", () => packets.off("error", diversion.onDamage));
+    if (packets.errored) queueMicrotask(() => watcher.onDamage(packets.errored));
+    packets.once("error", watcher.onDamage);
+    message.once("close", () => packets.off("error", watcher.onDamage));
 
-    const tokens = createTokenStreamParser.call(connection, diversion.onMessage(message), guarded(handler, diversion));
-    tokens.parser.on("error", diversion.onDamage);
+    const tokens = createTokenStreamParser.call(connection, message, guarded(handler, watcher));
+    tokens.parser.on("error", watcher.onDamage);
     // Closing has already failed the request, and the driver would throw on completing it a second time.
     tokens.parser.prependListener("end", () => connection.closed && tokens.removeAllListeners("end"));
     return tokens;
@@ -92,8 +108,7 @@ export class DriverPool extends mssql.ConnectionPool {
 
 export function watchLogin(connection: Connection, onDamage: (error: unknown) => void): void {
   refusePlainText(connection);
-  divertResponse(connection, {
-    onMessage: (message) => message,
+  watchTokens(connection, {
     onToken({ stsurl }) {
       // ADO.NET strings name no tenant for a service principal, because the server does.
       const login = connection.config.authentication.options as { tenantId?: string };
@@ -118,7 +133,7 @@ function refusePlainText(connection: Connection): void {
 }
 
 /** A handler throws on a token that it does not expect. */
-function guarded(handler: TokenHandler, { onToken, onDamage }: Diversion): TokenHandler {
+function guarded(handler: TokenHandler, { onToken, onDamage }: TokenWatcher): TokenHandler {
   const handle = (token: Token) => {
     try {
       onToken(token);
@@ -133,7 +148,7 @@ function guarded(handler: TokenHandler, { onToken, onDamage }: Diversion): Token
 type TokenHandler = Record<string, (token: Token) => void>;
 
 interface ConnectionInternals {
-  messageIo: { incomingMessageStream: Readable; tlsNegotiationComplete: boolean };
+  messageIo: { incomingMessageStream: Transform; tlsNegotiationComplete: boolean };
   createTokenStreamParser(message: Readable, handler: TokenHandler): EventEmitter & { parser: EventEmitter };
   sendLogin7Packet(): void;
 }

@@ -25,8 +25,8 @@ export class ResultDecoder {
     private readonly ownership: Ownership = "given",
   ) {}
 
-  push(bytes: Uint8Array): Iterable<Batch> {
-    this.input.append(bytes);
+  push(pieces: Uint8Array[]): Iterable<Batch> {
+    this.input.append(pieces);
     return this.input.pending < this.wantedBytes ? [] : this.drain();
   }
 

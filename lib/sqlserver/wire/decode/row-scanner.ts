@@ -24,17 +24,13 @@ const incomplete = -1;
  * The second can then take one column at a time, with no thought of packets.
  */
 export class RowScanner {
-  private readonly framings: Uint8Array;
-  private readonly minLengths: Int32Array;
-  private readonly maxLengths: Int32Array;
+  private readonly shapes: Int32Array;
   private readonly starts: Int32Array;
   private readonly lengths: Int32Array;
   private readonly chunkedColumns: Cells[];
 
   constructor(private readonly columns: { name: string; type: WireType }[]) {
-    this.framings = Uint8Array.from(columns, ({ type }) => type.framing);
-    this.minLengths = Int32Array.from(columns, ({ type }) => type.minLength);
-    this.maxLengths = Int32Array.from(columns, ({ type }) => type.maxLength);
+    this.shapes = Int32Array.from(columns, ({ type }) => (type.maxLength << 16) | (type.minLength << 8) | type.framing);
     this.starts = new Int32Array(columns.length * runRows);
     this.lengths = new Int32Array(columns.length * runRows);
     this.chunkedColumns = columns.flatMap(({ type }, at) => (type.framing === Framing.chunked ? [this.cells(at)] : []));
@@ -47,63 +43,72 @@ export class RowScanner {
 
   /** Consumes the whole rows that start within `maxBytes`, and returns how many there were. */
   scan(input: Input, maxRows: number, maxBytes: number): number {
-    const { bytes } = input;
-    const lastStart = Math.min(input.end - 1, input.at + maxBytes);
-    const wanted = Math.min(maxRows, runRows);
-    let rows = 0;
-    while (rows < wanted && input.at <= lastStart) {
-      if (bytes[input.at] !== rowToken && bytes[input.at] !== sparseRowToken) break;
-      const next = this.scanRow(input, rows);
-      if (next === incomplete) break;
-      input.at = next;
-      rows++;
-    }
+    const rows = this.scanRows(input, Math.min(maxRows, runRows), Math.min(input.end - 1, input.at + maxBytes));
     for (const cells of this.chunkedColumns) joinChunks(input, cells, rows);
     return rows;
   }
 
-  private scanRow(input: Input, row: number): number {
-    const { bytes, view, end } = input;
-    const { framings, starts, lengths, minLengths, maxLengths } = this;
-    const columns = framings.length;
-    const bitmapAt = input.at + 1;
-    const isSparse = bytes[input.at] === sparseRowToken;
-    let at = isSparse ? bitmapAt + ((columns + 7) >> 3) : bitmapAt;
-    if (at > end) return incomplete;
+  private scanRows(input: Input, wanted: number, lastStart: number): number {
+    const { view, end } = input;
+    const { shapes, starts, lengths } = this;
+    const columns = shapes.length;
+    let at = input.at;
+    let row = 0;
+    for (; row < wanted && at <= lastStart; row++) {
+      const token = view.getUint8(at);
+      if (token !== rowToken && token !== sparseRowToken) break;
+      const bitmapAt = token === sparseRowToken ? at + 1 : 0;
+      at += token === sparseRowToken ? 1 + ((columns + 7) >> 3) : 1;
 
-    for (let column = 0, slot = row; column < columns; column++, slot += runRows) {
-      const framing = framings[column];
-      let length = -1;
-      if (isSparse && (bytes[bitmapAt + (column >> 3)] >> (column & 7)) & 1) {
-        // NULL.
-      } else if (framing === Framing.short) {
-        if (at + 2 > end) return incomplete;
-        length = view.getUint16(at, true);
-        at += 2;
-        if (length === 0xffff) length = -1;
-        else if (length > maxLengths[column]) throw this.wrongLength(column);
-      } else if (framing === Framing.fixed) {
-        length = maxLengths[column];
-      } else if (framing === Framing.byte) {
-        if (at + 1 > end) return incomplete;
-        length = bytes[at++];
-        if (length === 0) length = -1;
-        else if (length < minLengths[column] || length > maxLengths[column]) throw this.wrongLength(column);
-      } else {
-        at = this.scanLargeValue(input, at, column, slot);
-        if (at === incomplete) return incomplete;
-        continue;
+      for (let column = 0, slot = row; column < columns; column++, slot = (slot + runRows) | 0) {
+        if (at > end) return row;
+        const shape = shapes[column];
+        const framing = shape & 7;
+        let length = shape >>> 16;
+        if (bitmapAt !== 0 && (view.getUint8(bitmapAt + (column >> 3)) >> (column & 7)) & 1) {
+          lengths[slot] = -1;
+          continue;
+        }
+        if (framing === Framing.short) {
+          const found = view.getUint16(at, true);
+          at = (at + 2) | 0;
+          if (found > length) {
+            if (at > end) return row;
+            if (found !== 0xffff) throw this.wrongLength(column);
+            lengths[slot] = -1;
+            continue;
+          }
+          length = found;
+        } else if (framing === Framing.byte) {
+          const found = view.getUint8(at);
+          at = (at + 1) | 0;
+          if (found !== length) {
+            if (at > end) return row;
+            if (found === 0) {
+              lengths[slot] = -1;
+              continue;
+            }
+            if (found > length || found < ((shape >> 8) & 0xff)) throw this.wrongLength(column);
+            length = found;
+          }
+        } else if (framing !== Framing.fixed) {
+          at = this.scanLargeValue(input, at, column, slot);
+          if (at === incomplete) return row;
+          continue;
+        }
+        starts[slot] = at;
+        lengths[slot] = length;
+        at = (at + length) | 0;
       }
-      starts[slot] = at;
-      lengths[slot] = length;
-      if (length > 0) at += length;
+      if (at > end) break;
+      input.at = at;
     }
-    return at > end ? incomplete : at;
+    return row;
   }
 
   private scanLargeValue(input: Input, at: number, column: number, slot: number): number {
     const { bytes, view, end } = input;
-    const framing = this.framings[column];
+    const { framing, maxLength } = this.columns[column].type;
     this.lengths[slot] = -1;
     if (framing === Framing.chunked) return this.scanChunks(input, at, column, slot);
 
@@ -115,7 +120,7 @@ export class RowScanner {
     }
     if (lengthAt + 4 > end) return incomplete;
     const length = view.getUint32(lengthAt, true);
-    if (framing === Framing.long && length > this.maxLengths[column]) throw this.wrongLength(column);
+    if (framing === Framing.long && length > maxLength) throw this.wrongLength(column);
     if (length > limits.valueBytes) throw this.tooLarge(column);
     this.starts[slot] = lengthAt + 4;
     if (length > 0 || framing === Framing.pointer) this.lengths[slot] = length;

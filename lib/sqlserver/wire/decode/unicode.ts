@@ -8,19 +8,21 @@ export const utf16: Conversion = {
   growth: Math.ceil(escapeLength / 2),
   write(source, at, length, target, to) {
     if (length & 1) throw new ImpossibleValue();
-    const end = at + length;
+    const end = (at + length) | 0;
     if (length < 8) return writeUnits(source, at, end, target, to);
 
     // ASCII, four characters at a time. The last step overlaps the one before it, rather than leave a remainder.
-    const lastStep = end - 8;
-    for (let step = at; ; step += 8) {
-      if (step > lastStep) step = lastStep;
+    const lastStep = (end - 8) | 0;
+    for (let step = at, position = to; ; step = (step + 8) | 0, position = (position + 4) | 0) {
+      if (step > lastStep) {
+        position = (position - ((step - lastStep) >> 1)) | 0;
+        step = lastStep;
+      }
       const first = source.getInt32(step, true);
-      const second = source.getInt32(step + 4, true);
-      const position = to + ((step - at) >> 1);
+      const second = source.getInt32((step + 4) | 0, true);
       if ((first | second) & 0xff80ff80) return writeUnits(source, step, end, target, position);
       target.setInt32(position, ((first | (first >> 8)) & 0xffff) | ((second | (second >> 8)) << 16), true);
-      if (step === lastStep) return position + 4;
+      if (step === lastStep) return (position + 4) | 0;
     }
   },
 };
@@ -46,8 +48,7 @@ export function asciiAnd(writeSequence: WriteSequence): Conversion {
         const byte = source.getUint8(at);
         const known = knownBytes[byte];
         if (known !== 0) {
-          target.setInt32(to, known, true);
-          to += known >> 24;
+          to = writePacked(target, to, known);
           at++;
         } else {
           const counts = writeSequence(source, at, end, target, to);
@@ -123,11 +124,21 @@ const knownUnits = new Int32Array(0x10000);
 function writeUnits(source: DataView, start: number, end: number, target: DataView, first: number): number {
   let to = first;
   for (let at = start; at < end; at += 2) {
+    // Four at a time, since most of the cost of a step is in checking the views.
+    for (; at + 8 < end; at += 8) {
+      const low = source.getInt32(at, true);
+      const high = source.getInt32(at + 4, true);
+      const a = knownUnits[low & 0xffff];
+      const b = knownUnits[low >>> 16];
+      const c = knownUnits[high & 0xffff];
+      const d = knownUnits[high >>> 16];
+      if (a === 0 || b === 0 || c === 0 || d === 0) break;
+      to = writePacked(target, writePacked(target, writePacked(target, writePacked(target, to, a), b), c), d);
+    }
     const unit = source.getUint16(at, true);
     const known = knownUnits[unit];
     if (known !== 0) {
-      target.setInt32(to, known, true);
-      to += known >> 24;
+      to = writePacked(target, to, known);
     } else if (
       unit >> 10 === highSurrogates &&
       at + 2 < end &&
@@ -150,6 +161,11 @@ function writeUnits(source: DataView, start: number, end: number, target: DataVi
  */
 function packed(view: DataView, at: number, length: number): number {
   return length > 3 ? 0 : (length << 24) | (view.getInt32(at, true) & 0xffffff);
+}
+
+function writePacked(target: DataView, to: number, packedBytes: number): number {
+  target.setInt32(to, packedBytes, true);
+  return (to + (packedBytes >> 24)) | 0;
 }
 
 const highSurrogates = 0xd800 >> 10;
