@@ -1,5 +1,5 @@
 import type { Vector } from "../core/batch.ts";
-import { copyBytes, equalBytes } from "../rows/bytes.ts";
+import { copyBytes } from "../rows/bytes.ts";
 import { paddedView, paddingBytes } from "./packed-batch.ts";
 import { Scratch } from "./scratch.ts";
 
@@ -54,66 +54,105 @@ export class Dictionary {
     return { values, offsets };
   }
 
-  /** One loop, because the compiler inlines too little of it when it is split. */
   private internAll({ offsets, values }: Vector, rows: Int32Array, limit: number, indexes: Uint16Array): boolean {
     const view = paddedView(values);
-    const width = this.width ?? 0;
-    let { slots, table } = this;
-    for (let position = 0; position < rows.length; position++) {
-      const row = rows[position];
-      const start = offsets === undefined ? row * width : offsets[row];
-      const length = offsets === undefined ? width : offsets[row + 1] - start;
-      let first = view.getInt32(start, true);
-      let last = 0;
-      if (length < 4) first &= (1 << (length << 3)) - 1;
-      else last = view.getInt32(start + length - 4, true);
-      let hash = mix(first ^ length);
-      for (let at = 4; at < length - 4; at += 4) hash = mix(hash ^ view.getInt32(start + at, true));
-      hash = mix(mix(hash ^ last));
-
-      let slot = hash & (slots.length - 1);
-      let index = slots[slot] - 1;
-      for (; index >= 0; slot = (slot + 1) & (slots.length - 1), index = slots[slot] - 1) {
-        const entry = index * entryWords;
-        if (table[entry] !== first || table[entry + 1] !== last || table[entry + 2] !== length) continue;
-        if (length <= 8 || equalBytes(this.values, table[entry + 3] + 4, view, start + 4, length - 4)) break;
-      }
-      if (index < 0) {
-        index = this.entries;
-        if (index >= limit || this.valueBytes + length > maxBytes) return false;
-        table[index * entryWords] = first;
-        table[index * entryWords + 1] = last;
-        this.add(slot, hash, view, start, length);
-        ({ slots, table } = this);
-      }
-      indexes[position] = index;
+    const starts = offsets ?? evenOffsets(this.width ?? 0, values.length);
+    for (let position = 0; ; position++) {
+      position = this.findKnown(view, starts, rows, position, indexes);
+      if (position === rows.length) return true;
+      const start = starts[rows[position]];
+      const length = starts[rows[position] + 1] - start;
+      if (this.entries >= limit || this.valueBytes + length > maxBytes) return false;
+      indexes[position] = this.entries;
+      this.add(view, start, length);
     }
-    return true;
   }
 
-  private add(slot: number, hash: number, view: DataView, start: number, length: number): void {
+  /** Stops at the first value that is new. A loop that changes nothing here compiles to half the instructions. */
+  private findKnown(view: DataView, starts: Int32Array, rows: Int32Array, from: number, indexes: Uint16Array): number {
+    const { slots, table, values } = this;
+    const mask = slots.length - 1;
+    for (let position = from; position < rows.length; position++) {
+      const row = rows[position];
+      const start = starts[row];
+      const length = (starts[row + 1] - start) | 0;
+      const first = firstWord(view, start, length);
+      const last = lastWord(view, start, length);
+      let slot = hashOf(view, start, length, first, last) & mask;
+      for (; ; slot = (slot + 1) & mask) {
+        const entry = (slots[slot] - 1) << 2;
+        if (entry < 0) return position;
+        if (table[entry] !== first || table[entry | 1] !== last || table[entry | 2] !== length) continue;
+        if (hasSameMiddle(values, table[entry | 3], view, start, length)) break;
+      }
+      indexes[position] = slots[slot] - 1;
+    }
+    return rows.length;
+  }
+
+  private add(view: DataView, start: number, length: number): void {
+    if (this.entries === this.hashes.length) this.grow();
     const index = this.entries++;
     const needed = this.valueBytes + length + paddingBytes;
     if (needed > this.values.byteLength) this.values = new DataView(grown(this.values, 2 * needed));
-    this.table[index * entryWords + 2] = length;
-    this.table[index * entryWords + 3] = this.valueBytes;
+    const { table } = this;
+    const first = firstWord(view, start, length);
+    const last = lastWord(view, start, length);
+    table[index * entryWords] = first;
+    table[index * entryWords + 1] = last;
+    table[index * entryWords + 2] = length;
+    table[index * entryWords + 3] = this.valueBytes;
     this.valueBytes = copyBytes(view, start, length, this.values, this.valueBytes);
-    this.hashes[index] = hash;
-    this.slots[slot] = this.entries;
-    if (this.entries === this.hashes.length) this.grow();
+    this.hashes[index] = hashOf(view, start, length, first, last);
+    this.place(index);
   }
 
   private grow(): void {
-    this.table = new Int32Array(grown(this.table, 2 * this.table.byteLength));
-    this.hashes = new Int32Array(grown(this.hashes, 2 * this.hashes.byteLength));
-    const slots = new Uint16Array(2 * this.slots.length);
-    for (let index = 0; index < this.entries; index++) {
-      let slot = this.hashes[index] & (slots.length - 1);
-      while (slots[slot] !== 0) slot = (slot + 1) & (slots.length - 1);
-      slots[slot] = index + 1;
-    }
-    this.slots = slots;
+    this.table = new Int32Array(grown(this.table, 4 * this.table.byteLength));
+    this.hashes = new Int32Array(grown(this.hashes, 4 * this.hashes.byteLength));
+    this.slots = new Uint16Array(4 * this.slots.length);
+    for (let index = 0; index < this.entries; index++) this.place(index);
   }
+
+  private place(index: number): void {
+    const { slots } = this;
+    let slot = this.hashes[index] & (slots.length - 1);
+    while (slots[slot] !== 0) slot = (slot + 1) & (slots.length - 1);
+    slots[slot] = index + 1;
+  }
+}
+
+function firstWord(view: DataView, start: number, length: number): number {
+  return view.getInt32(start, true) & (length < 4 ? (1 << (length << 3)) - 1 : -1);
+}
+
+function lastWord(view: DataView, start: number, length: number): number {
+  return length > 4 ? view.getInt32((start + length - 4) | 0, true) : 0;
+}
+
+function hashOf(view: DataView, start: number, length: number, first: number, last: number): number {
+  let hash = mix(first ^ length);
+  for (let at = 4; at < length - 4; at += 4) hash = mix(hash ^ view.getInt32((start + at) | 0, true));
+  return mix(mix(hash ^ last));
+}
+
+function hasSameMiddle(left: DataView, leftAt: number, right: DataView, rightAt: number, length: number): boolean {
+  for (let at = 4; at < length - 4; at += 4) {
+    if (left.getInt32((leftAt + at) | 0, true) !== right.getInt32((rightAt + at) | 0, true)) return false;
+  }
+  return true;
+}
+
+const offsetsByWidth = new Map<number, Int32Array>();
+
+/** The offsets that values of one width would have, up to so many bytes. */
+function evenOffsets(width: number, bytes: number): Int32Array {
+  let offsets = offsetsByWidth.get(width);
+  if (!offsets || offsets.length <= bytes / width) {
+    offsets = new Int32Array(bytes / width + 1).map((_, row) => row * width);
+    offsetsByWidth.set(width, offsets);
+  }
+  return offsets;
 }
 
 /** Values are all the same if their bytes equal themselves moved along by one value. */

@@ -1,6 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
 import { viewOf } from "../rows/bytes.ts";
 import { bitAt } from "../rows/cells.ts";
+import { signBit } from "../rows/keys.ts";
 import { type Column, physical } from "./column-types.ts";
 import type { Bound, Bounds } from "./file-metadata.ts";
 
@@ -22,6 +23,12 @@ export function boundsOfPlain({ type, element }: Column, plain: Uint8Array, coun
   }
 }
 
+/** Where the least and the greatest value start. */
+interface Extremes {
+  least: number;
+  greatest: number;
+}
+
 function booleanBounds(plain: Uint8Array, count: number): Bounds {
   const seen = [0, 0];
   for (let index = 0; index < count; index++) seen[+bitAt(plain, index)] = 1;
@@ -29,22 +36,32 @@ function booleanBounds(plain: Uint8Array, count: number): Bounds {
 }
 
 function integerBounds(plain: Uint8Array, width: 4 | 8): Bounds {
-  const view = viewOf(plain);
-  const highWord = width - 4;
-  let [least, greatest] = [0, 0];
-  let leastHigh = view.getInt32(highWord, true);
+  const found = { least: 0, greatest: 0 };
+  findIntegerExtremes(new Int32Array(plain.buffer, plain.byteOffset, plain.length / 4), width / 4, found);
+  return exactly(
+    plain.slice(4 * found.least, 4 * found.least + width),
+    plain.slice(4 * found.greatest, 4 * found.greatest + width),
+  );
+}
+
+function findIntegerExtremes(words: Int32Array, width: number, found: Extremes): void {
+  let leastHigh = words[width - 1];
   let greatestHigh = leastHigh;
-  for (let at = width; at < plain.length; at += width) {
-    const high = view.getInt32(at + highWord, true);
-    if (high > greatestHigh || (high === greatestHigh && view.getUint32(at, true) > view.getUint32(greatest, true))) {
-      greatest = at;
+  let leastLow = words[0] ^ signBit;
+  let greatestLow = leastLow;
+  for (let at = width; at < words.length; at += width) {
+    const high = words[at + width - 1];
+    const low = words[at] ^ signBit;
+    if (high > greatestHigh || (high === greatestHigh && low > greatestLow)) {
+      found.greatest = at;
       greatestHigh = high;
-    } else if (high < leastHigh || (high === leastHigh && view.getUint32(at, true) < view.getUint32(least, true))) {
-      least = at;
+      greatestLow = low;
+    } else if (high < leastHigh || (high === leastHigh && low < leastLow)) {
+      found.least = at;
       leastHigh = high;
+      leastLow = low;
     }
   }
-  return exactly(plain.slice(least, least + width), plain.slice(greatest, greatest + width));
 }
 
 function decimalBounds(plain: Uint8Array, width: number): Bounds {
@@ -64,30 +81,34 @@ const longestBound = 64;
 /** Cut to one byte more than a bound keeps, which shows that there was more. */
 function byteBounds(plain: Uint8Array): Bounds {
   const view = viewOf(plain);
-  let [least, greatest] = [4, 4];
-  let leastLength = Math.min(view.getInt32(0, true), longestBound + 1);
+  const found = { least: 0, greatest: 0 };
+  findByteExtremes(view, found);
+  const valueAt = (at: number) => plain.slice(at + 4, at + 4 + Math.min(view.getInt32(at, true), longestBound + 1));
+  return exactly(valueAt(found.least), valueAt(found.greatest));
+}
+
+function findByteExtremes(view: DataView, found: Extremes): void {
+  const end = view.byteLength;
+  let leastLength = view.getInt32(0, true);
   let greatestLength = leastLength;
-  for (let at = 4; at <= plain.length; ) {
-    const whole = view.getInt32(at - 4, true);
-    const length = Math.min(whole, longestBound + 1);
-    if (compareBytes(view, at, length, greatest, greatestLength) > 0) {
-      greatest = at;
+  for (let at = 0, length = 0; at < end; at = (at + length + 4) | 0) {
+    length = view.getInt32(at, true);
+    if (compareBytes(view, at + 4, length, found.greatest + 4, greatestLength) > 0) {
+      found.greatest = at;
       greatestLength = length;
-    } else if (compareBytes(view, at, length, least, leastLength) < 0) {
-      least = at;
+    } else if (compareBytes(view, at + 4, length, found.least + 4, leastLength) < 0) {
+      found.least = at;
       leastLength = length;
     }
-    at += whole + 4;
   }
-  return exactly(plain.slice(least, least + leastLength), plain.slice(greatest, greatest + greatestLength));
 }
 
 function compareBytes(view: DataView, left: number, leftLength: number, right: number, rightLength: number): number {
   const shared = Math.min(leftLength, rightLength);
   let done = 0;
   for (; done + 4 <= shared; done += 4) {
-    const leftWord = view.getUint32(left + done);
-    const rightWord = view.getUint32(right + done);
+    const leftWord = view.getUint32((left + done) | 0);
+    const rightWord = view.getUint32((right + done) | 0);
     if (leftWord !== rightWord) return leftWord < rightWord ? -1 : 1;
   }
   for (; done < shared; done++) {

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { Vector } from "../core/batch.ts";
-import { viewOf } from "../rows/bytes.ts";
+import { copyBytes, viewOf } from "../rows/bytes.ts";
 import { bitAt, cellAt, decimalShape } from "../rows/cells.ts";
 import { type Column, physical } from "./column-types.ts";
 import { paddedView, paddingBytes } from "./packed-batch.ts";
@@ -63,28 +63,34 @@ function bigEndian({ values }: Vector, rows: Int32Array, width: number): Uint8Ar
   return out;
 }
 
-const longValueBytes = 128;
-
 function lengthsAndBytes({ values }: Vector, offsets: Int32Array, rows: Int32Array): Uint8Array {
   const out = scratch.take(values.length + 4 * rows.length + paddingBytes);
-  const [source, target] = [paddedView(values), viewOf(out)];
+  return out.subarray(0, copyWithLengths(paddedView(values), offsets, rows, viewOf(out)));
+}
+
+const longValueBytes = 256;
+
+function copyWithLengths(source: DataView, offsets: Int32Array, rows: Int32Array, target: DataView): number {
   let to = 0;
   for (let index = 0; index < rows.length; index++) {
-    const start = offsets[rows[index]];
-    const length = offsets[rows[index] + 1] - start;
+    const row = rows[index];
+    const start = offsets[row];
+    const length = (offsets[row + 1] - start) | 0;
     target.setInt32(to, length, true);
-    to += 4;
-    if (length > longValueBytes) out.set(values.subarray(start, start + length), to);
+    to = (to + 4) | 0;
+    if (length > longValueBytes) copyBytes(source, start, length, target, to);
     else {
       // What is copied past the value's end is overwritten by the next.
-      for (let done = 0; done < length; done += 8) {
-        target.setInt32(to + done, source.getInt32(start + done, true), true);
-        target.setInt32(to + done + 4, source.getInt32(start + done + 4, true), true);
+      for (let done = 0; done < length; done = (done + 8) | 0) {
+        const first = source.getInt32((start + done) | 0, true);
+        const second = source.getInt32((start + done + 4) | 0, true);
+        target.setInt32((to + done) | 0, first, true);
+        target.setInt32((to + done + 4) | 0, second, true);
       }
     }
-    to += length;
+    to = (to + length) | 0;
   }
-  return out.subarray(0, to);
+  return to;
 }
 
 /** Only the low bytes of a decimal are kept, so one that is too large would silently become another. */

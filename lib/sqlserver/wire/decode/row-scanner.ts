@@ -24,6 +24,7 @@ const incomplete = -1;
  * The second can then take one column at a time, with no thought of packets.
  */
 export class RowScanner {
+  /** For each column, in one word: the most bytes that a value takes, the fewest, and its framing. */
   private readonly shapes: Int32Array;
   private readonly starts: Int32Array;
   private readonly lengths: Int32Array;
