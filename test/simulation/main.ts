@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { loadSnappy } from "../../lib/parquet/snappy.ts";
 import { requiredEvents } from "./events.ts";
 import { simulate } from "./simulation.ts";
 import { takeOverTimers } from "./timers.ts";
@@ -31,6 +32,8 @@ takeOverTimers();
 run().then((hasPassed) => process.stdout.write("", () => process.exit(hasPassed ? 0 : 1)));
 
 async function run(): Promise<boolean> {
+  // Real I/O too, so it must be over before the first seed.
+  await loadSnappy();
   const folder = mkdtempSync(join(tmpdir(), "tidemark-simulation-"));
   const isLarge = count >= largeRunSeeds && !options.mode;
   const events = new Map(isLarge ? requiredEvents.map((event) => [event, 0]) : []);
