@@ -41,6 +41,8 @@ export interface Bookmark {
   seen: Mark[];
   /** When a load that is still going on last read the table. Where capture trails, no mark may cover that yet. */
   loadedAt?: string;
+  /** A load has several ranges to go, so it does not matter yet whether the table has changed. */
+  isMidLoad?: boolean;
   identity: SourceIdentity;
 }
 

@@ -17,7 +17,8 @@ export type Transition = (state: TableState, sequence: number) => TableState | u
 
 export function bookmarkOf(state: TableState): Bookmark {
   const { mode, seen, load, identity } = state;
-  return { mode, after: state.window?.after ?? state.watermark.position, seen, loadedAt: load?.readAt, identity };
+  const after = state.window?.after ?? state.watermark.position;
+  return { mode, after, seen, loadedAt: load?.readAt, isMidLoad: load && load.pending.length > 1, identity };
 }
 
 export interface Beginning {

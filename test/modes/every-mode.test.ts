@@ -166,3 +166,17 @@ describe.each(captureModes)("mode %s", (mode) => {
     },
   );
 });
+
+test.for(["temporal", "rowversion", "timestamp"])(
+  "a load in mode %s does not search the table for changes after each range, and ends at rest",
+  async (mode, { database, prepare, sync }) => {
+    await database.run(`CREATE TABLE dbo.t (${columns}); INSERT dbo.t (id) SELECT value FROM GENERATE_SERIES(1, 24)`);
+    await prepare({ "dbo.t": { ...settingsOf(mode), rangeRows: 2 } });
+    await database.run("EXEC standin.reset_counters");
+    expect((await sync())["dbo.t"].outcome).toBe("loaded");
+    const searches = (await database.query("EXEC standin.log")).filter(({ text }) => /AS (found|newRows)/.test(text));
+    expect(searches.length).toBeGreaterThan(0);
+    expect(searches.length).toBeLessThan(7);
+    expect((await sync())["dbo.t"].outcome).toBe("idle");
+  },
+);

@@ -4,7 +4,7 @@ import type { Target } from "../capture-mode.ts";
 import type { CatalogDatabase } from "../catalog.ts";
 import { selectedColumns } from "../table-shape.ts";
 import type { Session } from "../wire/database.ts";
-import { askEach } from "./probing.ts";
+import { askEach, unlessMidLoad } from "./probing.ts";
 import {
   type Overlap,
   readPosition,
@@ -34,7 +34,8 @@ export interface Progress {
 }
 
 export async function measure(session: Session, database: CatalogDatabase, tables: Dated[]): Promise<Progress[]> {
-  const answers = await askEach<Counts>(session, database, tables.map(question));
+  const questions = tables.map((table) => unlessMidLoad(table.target, question(table)));
+  const answers = await askEach<Counts>(session, database, questions);
   return tables.map((table, index) => progress(table, answers[index]));
 }
 

@@ -52,6 +52,11 @@ export async function askEach<T>(
   return questions.map((_, index) => answers.get(index));
 }
 
+/** Looking for changes can cost a scan of the table, and a load observes it after every range. */
+export function unlessMidLoad({ bookmark }: Target, question: string): string | undefined {
+  return bookmark?.isMidLoad ? undefined : question;
+}
+
 /** A question for `askEach`. */
 export function anyRowIn(rows: string): string {
   return `CASE WHEN EXISTS (SELECT 1 FROM ${rows}) THEN 1 ELSE 0 END AS found`;

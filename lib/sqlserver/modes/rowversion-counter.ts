@@ -4,7 +4,7 @@ import { type Capture, longColumn, type Target } from "../capture-mode.ts";
 import type { CatalogDatabase } from "../catalog.ts";
 import type { Session } from "../wire/database.ts";
 import { binaryLiteral, decimal, greater, numberIn, rewindWithin } from "./numbered-positions.ts";
-import { anyRowIn, ask, askEach, clockQuery, readClock, rowsWith } from "./probing.ts";
+import { anyRowIn, ask, askEach, clockQuery, readClock, rowsWith, unlessMidLoad } from "./probing.ts";
 
 /** A table with a rowversion column: the source table itself, or its trigger's log. */
 export interface Versioned {
@@ -60,9 +60,9 @@ export function isAfter(version: string, position: Position): string {
 }
 
 /** Rows that commit behind a long transaction are delivered at once, and again on each run until it has ended. */
-function question({ target, from, version, isTrimmed }: Versioned, settled: bigint): string {
+function question({ target, from, version, isTrimmed }: Versioned, settled: bigint): string | undefined {
   const found = anyRowIn(`${from} WHERE ${isAfter(version, target.bookmark?.after ?? String(settled))}`);
-  if (!isTrimmed) return found;
+  if (!isTrimmed) return unlessMidLoad(target, found);
   return `${found}, (SELECT TOP (1) CONVERT(bigint, ${version}) FROM ${from} ORDER BY ${version}) AS [first]`;
 }
 

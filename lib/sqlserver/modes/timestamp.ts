@@ -6,7 +6,7 @@ import type { CatalogColumn, CatalogDatabase } from "../catalog.ts";
 import type { Session } from "../wire/database.ts";
 import { inTable, tableRows } from "./changed-keys.ts";
 import { checksumOfRow, type Dated, isCrowded, measure, type Progress } from "./overlap.ts";
-import { ask, askEach, type Clock, clockQuery, probeReady, readClock } from "./probing.ts";
+import { ask, askEach, type Clock, clockQuery, probeReady, readClock, unlessMidLoad } from "./probing.ts";
 import { earliestMs, type Overlap, readPosition, rewindToTime, timeLiteral, timeText } from "./time-positions.ts";
 
 /** Reads rows by a modified-date column. Its time zone is unknown, so positions follow its values, not the clock. */
@@ -43,7 +43,7 @@ function stamped(target: Target): Stamped | TidemarkError {
 
 async function probe(session: Session, database: CatalogDatabase, tables: Stamped[]): Promise<Capture[]> {
   const clock = readClock(await ask(session, clockQuery));
-  const questions = tables.map((table) => latestDates(table, clock));
+  const questions = tables.map((table) => unlessMidLoad(table.target, latestDates(table, clock)));
   const answers = await askEach<Latest>(session, database, questions);
   const dated = tables.map((table, index) => datedBy(table, nextOverlap(table.target, clock, answers[index])));
   const progress = await measure(session, database, dated);
