@@ -10,14 +10,11 @@ const entryPoints = Object.entries({
   .filter(([, file]) => existsSync(file))
   .map(([out, file]) => ({ out, in: file }));
 
-/**
- * To import a CommonJS package, Node first scans all its text for exports, and to import node:http it loads its whole
- * fetch client. To require them takes neither.
- */
+/** To import a CommonJS package, Node first scans all its text for exports. To require it takes no scan. */
 const required = {
   name: "required",
   setup(bundler) {
-    const filter = /^(parquet-wasm|roaring-wasm|(node:)?http)$/;
+    const filter = /^(parquet|roaring)-wasm$/;
     bundler.onResolve({ filter }, ({ path, kind }) =>
       kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
     );
@@ -42,6 +39,8 @@ const { metafile } = await build({
   external: ["@azure/functions-core", "compress-utils", "parquet-wasm", "roaring-wasm"],
   plugins: [required, trim],
   metafile: true,
+  // Nothing sends a form, and Azure's libraries would load all of Node's fetch client just to ask whether a body is one.
+  define: { FormData: "undefined" },
   // Less text to read at each start. Names stay, for stack traces.
   minifyWhitespace: true,
   minifySyntax: true,
