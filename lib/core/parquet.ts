@@ -29,7 +29,7 @@ export type RecordShape = { [name: string]: "boolean" | "integer" | "long" | "st
 
 export interface Parquet {
   /**
-   * Streams batches into one file, and may take over their memory.
+   * Streams batches into one file. It has copied each before it asks for the next, and ignores a vector's surplus rows.
    * If they throw, or the file would not hold every row, this throws and no file appears.
    */
   write(store: Store, path: string, fields: Field[], batches: Batches): Promise<WrittenFile>;

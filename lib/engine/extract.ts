@@ -2,7 +2,7 @@ import type { Batches } from "../core/batch.ts";
 import { hasCode, TidemarkError } from "../core/errors.ts";
 import { displayName, type Key } from "../core/schema.ts";
 import type { Observation, PageLimit, Position } from "../core/source.ts";
-import { asChanges, writeChangeFile } from "../manifest/change-file.ts";
+import { changeMaker, writeChangeFile } from "../manifest/change-file.ts";
 import type { ChangeFile, PendingRange, Slot, TableState } from "../manifest/manifest.ts";
 import { longestStreak, planUpheaval, type Reload, rangesAhead, streakAfter } from "./plan.ts";
 import { addedWithValues, type Evolution } from "./schema-change.ts";
@@ -93,8 +93,8 @@ export async function readRange(
   const page = observation.read(start.schema).rows(range, limit);
 
   async function* snapshotRows(): Batches {
-    for await (const batch of counted(page.batches, count))
-      yield asChanges(batch, "S", version, observation.captureFields);
+    const asSnapshot = changeMaker("S", version, observation.captureFields);
+    for await (const batch of counted(page.batches, count)) yield asSnapshot(batch);
   }
 
   const files = await work.write(version, snapshotRows());

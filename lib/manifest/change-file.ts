@@ -30,6 +30,7 @@ export async function writeChangeFile(lake: TableLake, spec: ChangeFileSpec, bat
   const fields = tableFields(spec.schema);
   const bounds = new KeyBoundsTracker(spec.schema);
   const batch = batchNumber(spec.slot);
+  const batchNumbers = reused((rows) => repeatedInteger(batch, rows));
   let ordinal = 0;
   let tombstones = 0;
 
@@ -38,9 +39,9 @@ export async function writeChangeFile(lake: TableLake, spec: ChangeFileSpec, bat
       const { rows, vectors }: Batch = next.value;
       bounds.add(next.value);
       if (batch > 0) tombstones += countTombstones(vectors[fields.length], rows);
-      const ordinals = batch > 0 ? ascendingIntegers(ordinal, rows) : repeatedInteger(0, rows);
+      const ordinals = batch > 0 ? ascendingIntegers(ordinal, rows) : batchNumbers(rows);
       ordinal += rows;
-      yield { rows, vectors: [...vectors, repeatedInteger(batch, rows), ordinals] };
+      yield { rows, vectors: [...vectors, batchNumbers(rows), ordinals] };
     }
   }
 
@@ -59,13 +60,15 @@ export async function writeChangeFile(lake: TableLake, spec: ChangeFileSpec, bat
   }
 }
 
-/** Makes plain rows into changes that all have one operation and version. */
-export function asChanges(batch: Batch, operation: Operation, version: Position, captureFields: Field[]): Batch {
-  const { rows } = batch;
+/** Makes plain rows into changes that all have one operation and version, for `writeChangeFile`. */
+export function changeMaker(operation: Operation, version: Position, captureFields: Field[]): (batch: Batch) => Batch {
   const [versionField, ...extras] = captureFields;
-  const versions = versionField.type === "long" ? repeatedLong(BigInt(version), rows) : repeatedText(version, rows);
-  const captured = [repeatedText(operation, rows), versions, ...extras.map(({ type }) => nullVector(type, rows))];
-  return { rows, vectors: [...batch.vectors, ...captured] };
+  const captured = reused((rows) => [
+    repeatedText(operation, rows),
+    versionField.type === "long" ? repeatedLong(BigInt(version), rows) : repeatedText(version, rows),
+    ...extras.map(({ type }) => nullVector(type, rows)),
+  ]);
+  return ({ rows, vectors }) => ({ rows, vectors: [...vectors, ...captured(rows)] });
 }
 
 /** Every `_op` is one ASCII letter, so a row's is the byte at its offset. */
@@ -85,4 +88,13 @@ function countTombstones(operations: Vector, rows: number): number {
     if (operation === "D" || operation === "B") count++;
   }
   return count;
+}
+
+/** The writer takes from a vector only its batch's rows, so one of repeated values can serve every batch of a file. */
+function reused<T>(make: (rows: number) => T): (rows: number) => T {
+  let longest: { rows: number; made: T } | undefined;
+  return (rows) => {
+    if (!longest || longest.rows < rows) longest = { rows, made: make(rows) };
+    return longest.made;
+  };
 }

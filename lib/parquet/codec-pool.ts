@@ -1,11 +1,12 @@
 import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
+import { limits } from "../core/batch.ts";
 import type { Jobs, Reply, Request } from "./codec.ts";
 
 /** One codec, held for as long as it keeps some state of the caller's. */
 export interface Lease {
-  /** The `moved` buffers are no longer usable by the caller. */
+  /** The `moved` buffers may no longer be usable by the caller. */
   run<Job extends keyof Jobs>(
     job: Job,
     input: Parameters<Jobs[Job]>,
@@ -102,7 +103,9 @@ class CodecWorker {
 
   private async send(request: Request, moved?: ArrayBuffer[]): Promise<Reply> {
     if (this.ending) return { failure: this.ending, wornOut: true };
-    this.thread.postMessage(request, moved);
+    // Once a thread has moved any buffer away, V8 checks every array access on it, which slows decoding by a sixth.
+    const tooLargeToCopy = moved?.filter(({ byteLength }) => byteLength > limits.batchBytes);
+    this.thread.postMessage(request, tooLargeToCopy);
     this.thread.ref();
     return new Promise((resolve) => this.waiting.push(resolve));
   }

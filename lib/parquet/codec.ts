@@ -54,11 +54,8 @@ function createJobs() {
     return encoder;
   }
   return {
-    /** Hands the batch's memory back, for the next one. */
-    append: (file: number, fields: Field[], batch: PackedBatch, rowGroupBytes: number) => ({
-      chunks: encoderOf(file, fields).append(batch, rowGroupBytes),
-      memory: batch.memory,
-    }),
+    append: (file: number, fields: Field[], batch: PackedBatch, rowGroupBytes: number) =>
+      encoderOf(file, fields).append(batch, rowGroupBytes),
     finish: (file: number, fields: Field[]) => encoderOf(file, fields).finish(),
     forget: (file: number) => files.delete(file),
     decodeRows,

@@ -1,10 +1,10 @@
 import type { Batch, Field, Vector } from "../core/batch.ts";
 import { fixedWidth } from "../rows/cells.ts";
 
-/** A batch copied into one buffer, which travels to a codec's thread and back with no garbage on either side. */
+/** A batch copied into one buffer, which a codec's thread can read. */
 export interface PackedBatch {
   rows: number;
-  memory: ArrayBuffer;
+  memory: ArrayBufferLike;
   bytes: number;
   columns: { validity?: Region; offsets?: Region; values: Region }[];
 }
@@ -21,7 +21,7 @@ export function paddedView(values: Uint8Array): DataView {
   return new DataView(values.buffer, values.byteOffset, values.length + paddingBytes);
 }
 
-export function packBatch(fields: Field[], { rows, vectors }: Batch, spare?: ArrayBuffer): PackedBatch {
+export function packBatch(fields: Field[], { rows, vectors }: Batch, spare: SharedArrayBuffer): PackedBatch {
   if (vectors.length !== fields.length) throw new Error(`a batch has ${vectors.length} of ${fields.length} fields`);
   const parts: { offset: number; bytes: Uint8Array }[] = [];
   let length = 0;
@@ -38,8 +38,7 @@ export function packBatch(fields: Field[], { rows, vectors }: Batch, spare?: Arr
   });
 
   const needed = length + paddingBytes;
-  // A little slack lets the next batch, which is rarely the very same size, use the memory again.
-  const memory = spare && spare.byteLength >= needed ? spare : new ArrayBuffer(needed + (needed >> 3));
+  const memory = needed <= spare.byteLength ? spare : new ArrayBuffer(needed);
   const body = new Uint8Array(memory);
   for (const part of parts) body.set(part.bytes, part.offset);
   return { rows, memory, bytes: length, columns };

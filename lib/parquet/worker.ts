@@ -11,12 +11,13 @@ parentPort?.on("message", async (request: Request) => {
   const reply = await run(request);
   const movable = request.job === "decodeRecords" ? [] : buffersIn(reply, new Set());
   parentPort?.postMessage(reply, [...movable]);
-  if (request.job === "decodeRows") nowhere.postMessage(null, [...buffersIn(request.input[0], new Set())]);
+  if (request.job === "decodeRows" || request.job === "append")
+    nowhere.postMessage(null, [...buffersIn(request.input, new Set())]);
 });
 
 function buffersIn(value: unknown, found: Set<ArrayBuffer>): Set<ArrayBuffer> {
   if (value instanceof ArrayBuffer) found.add(value);
-  else if (ArrayBuffer.isView(value)) found.add(value.buffer as ArrayBuffer);
+  else if (ArrayBuffer.isView(value)) buffersIn(value.buffer, found);
   else if (typeof value === "object" && value) for (const member of Object.values(value)) buffersIn(member, found);
   return found;
 }

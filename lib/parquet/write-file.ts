@@ -61,12 +61,10 @@ class Encoding {
     try {
       const packed = packBatch(this.fields, batch, spare);
       this.lease ??= pool.lease(packed.bytes);
-      const appending = this.lease.run("append", [id, this.fields, packed, rowGroupBytes()], [packed.memory]);
-      appending.then(
-        ({ memory }) => buffers.give(memory),
-        () => buffers.give(),
-      );
-      this.inFlight = appending.then(({ chunks }) => chunks);
+      const moved = packed.memory instanceof ArrayBuffer ? [packed.memory] : [];
+      this.inFlight = this.lease
+        .run("append", [id, this.fields, packed, rowGroupBytes()], moved)
+        .finally(() => buffers.give(spare));
     } catch (error) {
       buffers.give(spare);
       throw error;
@@ -90,7 +88,7 @@ class Encoding {
   }
 }
 
-const pieceBytes = 256 * 1024;
+const pieceBytes = 64 * 1024;
 
 /** A wide row group has many thousand small pages. Empties `pages`, so that they can be freed. */
 function* inLargePieces(pages: Uint8Array[]): Iterable<Uint8Array> {
@@ -98,7 +96,7 @@ function* inLargePieces(pages: Uint8Array[]): Iterable<Uint8Array> {
   let bytes = 0;
   for (const page of pages.splice(0)) {
     const large = page.length >= pieceBytes;
-    if (bytes >= 4 * pieceBytes || (large && bytes > 0)) {
+    if (bytes >= 16 * pieceBytes || (large && bytes > 0)) {
       yield joined(small);
       small = [];
       bytes = 0;

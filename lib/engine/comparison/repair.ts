@@ -1,7 +1,7 @@
 import type { Batch, Batches } from "../../core/batch.ts";
 import { noDeadline } from "../../core/runtime.ts";
 import type { KeyRange, TableReader } from "../../core/source.ts";
-import { asChanges } from "../../manifest/change-file.ts";
+import { changeMaker } from "../../manifest/change-file.ts";
 import type { TableState } from "../../manifest/manifest.ts";
 import { filterRows } from "../../rows/filter-rows.ts";
 import { KeySet } from "../../rows/key-set.ts";
@@ -51,7 +51,7 @@ async function* corrections({ start, observation }: SlotWork, shape: RowShape, w
     for await (const rows of batches) {
       const identities = shape.identify(rows);
       for (let row = 0; row < rows.rows; row++) found.add(identities, row);
-      yield asChanges(rows, "U", now.position, captureFields);
+      yield changeMaker("U", now.position, captureFields)(rows);
     }
   }
 
@@ -62,7 +62,7 @@ async function* corrections({ start, observation }: SlotWork, shape: RowShape, w
   if (!isWholeTable) yield* updates(reader.rowsByKey(notFound().flatMap((some) => shape.keyTexts(some))));
   // The source may have answered in another spelling, and then the lake's spelling has to go.
   for (const gone of notFound()) {
-    if (gone.rows > 0) yield asChanges(shape.rowsOf(gone), "D", now.position, captureFields);
+    if (gone.rows > 0) yield changeMaker("D", now.position, captureFields)(shape.rowsOf(gone));
   }
 }
 
