@@ -127,17 +127,22 @@ function bytesCodec(comparison: Comparison): WordCodec {
       for (let row = 0; row < cursors.length; row++) {
         const end = endOf(values, offsets, row);
         let at = offsets[row];
-        do {
-          const left = end - at;
-          const first = left > 0 ? folded[values[at]] : 0;
-          const second = left > 1 ? folded[values[at + 1]] : 0;
-          const third = left > 2 ? folded[values[at + 2]] : 0;
-          words[cursors[row]++] = ((first << 24) | (second << 16) | (third << 8) | Math.min(left, 4)) ^ signBit;
-          at += 3;
-        } while (at < end);
+        let to = cursors[row];
+        for (; at + 3 < end; at += 3) {
+          words[to++] = wordOf(folded[values[at]], folded[values[at + 1]], folded[values[at + 2]], 4);
+        }
+        const left = end - at;
+        const first = left > 0 ? folded[values[at]] : 0;
+        const second = left > 1 ? folded[values[at + 1]] : 0;
+        words[to] = wordOf(first, second, left > 2 ? folded[values[at + 2]] : 0, left);
+        cursors[row] = to + 1;
       }
     },
   };
+}
+
+function wordOf(first: number, second: number, third: number, left: number): number {
+  return ((first << 24) | (second << 16) | (third << 8) | left) ^ signBit;
 }
 
 function offsetsOf({ offsets }: Vector): Int32Array {

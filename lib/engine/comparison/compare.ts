@@ -18,8 +18,8 @@ import {
   startComparison,
 } from "./comparison-record.ts";
 import { PinnedTable } from "./pinned-table.ts";
-import { isWorthScanning, repair, rowCount, type Wanted } from "./repair.ts";
-import { RowShape } from "./row-prints.ts";
+import { isWorthScanning, repair, type Wanted } from "./repair.ts";
+import { RowShape, rowCount } from "./row-prints.ts";
 import { SourcePage } from "./source-page.ts";
 import { type Suspects, withoutChanged } from "./suspects.ts";
 

@@ -9,7 +9,7 @@ import { type SlotWork, startSlot } from "../extract.ts";
 import { planUpheaval } from "../plan.ts";
 import type { TableSession } from "../table-session.ts";
 import { fillRepair, isSameShape } from "../transitions.ts";
-import type { RowShape } from "./row-prints.ts";
+import { type RowShape, rowCount } from "./row-prints.ts";
 
 /** The keys to read again, and the stretch of the source in which they were found to differ. */
 export interface Wanted {
@@ -87,8 +87,4 @@ async function* scanFor(reader: TableReader, shape: RowShape, { keys, stretch }:
     }
     after = page.cursor();
   } while (after);
-}
-
-export function rowCount(batches: Batch[]): number {
-  return batches.reduce((sum, { rows }) => sum + rows, 0);
 }

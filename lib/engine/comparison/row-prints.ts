@@ -60,7 +60,7 @@ export class RowShape {
   }
 
   setOf(keyBatches: Batch[]): KeySet {
-    const set = new KeySet();
+    const set = new KeySet(rowCount(keyBatches));
     for (const batch of keyBatches) {
       const identities = this.identify(this.rowsOf(batch));
       for (let row = 0; row < batch.rows; row++) set.add(identities, row);
@@ -78,4 +78,8 @@ export class RowShape {
       this.keyFields.map(({ type }, index) => cellText(type, cellAt(type, vectors[index], row))),
     );
   }
+}
+
+export function rowCount(batches: Batch[]): number {
+  return batches.reduce((sum, { rows }) => sum + rows, 0);
 }

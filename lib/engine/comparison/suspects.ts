@@ -36,6 +36,7 @@ export async function withoutChanged(
       return cursor && { ...sinceWatermark, through: page.through, cursor };
     });
   }
+  if (changed.size === 0) return suspects;
 
   return suspects
     .map(({ kind, keys }) => ({ kind, keys: shape.keysWhere(keys, (it, row) => !changed.has(known.find(it, row))) }))
