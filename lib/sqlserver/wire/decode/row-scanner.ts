@@ -49,57 +49,46 @@ export class RowScanner {
     return rows;
   }
 
+  /** One function, so that the arrays are checked once for the run and not once for each row. */
   private scanRows(input: Input, wanted: number, lastStart: number): number {
     const { view, end } = input;
     const { shapes, starts, lengths } = this;
-    const columns = shapes.length;
     let at = input.at;
     let row = 0;
     for (; row < wanted && at <= lastStart; row++) {
-      const token = view.getUint8(at);
-      if (token !== rowToken && token !== sparseRowToken) break;
-      const bitmapAt = token === sparseRowToken ? at + 1 : 0;
-      at += token === sparseRowToken ? 1 + ((columns + 7) >> 3) : 1;
+      const token = view.getUint8(at++);
+      const isSparse = token === sparseRowToken;
+      if (token !== rowToken && !isSparse) break;
+      const bitmapAt = at;
+      if (isSparse) at += (shapes.length + 7) >> 3;
 
-      for (let column = 0, slot = row; column < columns; column++, slot = (slot + runRows) | 0) {
+      for (let column = 0, slot = row; column < shapes.length; column++, slot = (slot + runRows) | 0) {
         if (at > end) return row;
         const shape = shapes[column];
-        const framing = shape & 7;
-        let length = shape >>> 16;
-        if (bitmapAt !== 0 && (view.getUint8(bitmapAt + (column >> 3)) >> (column & 7)) & 1) {
-          lengths[slot] = -1;
-          continue;
-        }
-        if (framing === Framing.short) {
-          const found = view.getUint16(at, true);
+        const framing = shape & 0xff;
+        const most = shape >>> 16;
+        let length = -1;
+        if (isSparse && (view.getUint8(bitmapAt + (column >> 3)) >> (column & 7)) & 1) {
+          // NULL.
+        } else if (framing === Framing.short) {
+          length = view.getUint16(at, true);
           at = (at + 2) | 0;
-          if (found > length) {
-            if (at > end) return row;
-            if (found !== 0xffff) throw this.wrongLength(column);
-            lengths[slot] = -1;
-            continue;
-          }
-          length = found;
+          if (length === 0xffff) length = -1;
+          else if (length > most && at <= end) throw this.wrongLength(column);
+        } else if (framing === Framing.fixed) {
+          length = most;
         } else if (framing === Framing.byte) {
-          const found = view.getUint8(at);
-          at = (at + 1) | 0;
-          if (found !== length) {
-            if (at > end) return row;
-            if (found === 0) {
-              lengths[slot] = -1;
-              continue;
-            }
-            if (found > length || found < ((shape >> 8) & 0xff)) throw this.wrongLength(column);
-            length = found;
-          }
-        } else if (framing !== Framing.fixed) {
+          length = view.getUint8(at++);
+          if (length === 0) length = -1;
+          else if ((length > most || length < ((shape >> 8) & 0xff)) && at <= end) throw this.wrongLength(column);
+        } else {
           at = this.scanLargeValue(input, at, column, slot);
           if (at === incomplete) return row;
           continue;
         }
         starts[slot] = at;
         lengths[slot] = length;
-        at = (at + length) | 0;
+        if (length > 0) at = (at + length) | 0;
       }
       if (at > end) break;
       input.at = at;
