@@ -48,15 +48,15 @@ test("values that differ only in letter case, padding or a moved boundary differ
 }) => {
   await database.run(trackedTable("dbo.s", "id int PRIMARY KEY, a varchar(9), b varchar(9)"));
   await database.run(
-    "INSERT dbo.s VALUES (1, 'a', ''), (2, 'a', ''), (3, 'ab', 'c'), (4, '', NULL), (5, 'same', 'same')",
+    "INSERT dbo.s VALUES (1, 'a', ''), (2, 'a', ''), (3, 'ab', 'c'), (4, '', NULL), (5, 'same', 'same'), (6, 'four', '')",
   );
   await sync();
   await tamper(
     lake,
     "dbo.s",
-    "FROM (VALUES (1, 'A', ''), (2, 'a ', ''), (3, 'a', 'bc'), (4, NULL, ''), (5, 'same', 'same')) v(id, a, b)",
+    "FROM (VALUES (1, 'A', ''), (2, 'a ', ''), (3, 'a', 'bc'), (4, NULL, ''), (5, 'same', 'same'), (6, 'four' || chr(0), '')) v(id, a, b)",
   );
-  expect(await verify(tidemark, "dbo.s")).toMatchObject({ different: 4, missing: 0, extra: 0 });
+  expect(await verify(tidemark, "dbo.s")).toMatchObject({ different: 5, missing: 0, extra: 0 });
 });
 
 inBothIsolations(test, () => {
