@@ -1,4 +1,4 @@
-import { compareKeys, hashKey, type Keys, mixWord } from "./keys.ts";
+import { compareKeys, hashKey, type Keys } from "./keys.ts";
 
 /** Distinct keys, numbered from 0 in the order they came. A hash finds candidates; the whole key decides. */
 export class KeySet {
@@ -6,7 +6,7 @@ export class KeySet {
   readonly keys: Keys;
   /** A member's number plus one; zero where free. At most half full. */
   #slots: Int32Array;
-  /** A bit for each member's hash. Small enough to stay in cache, and it turns most other keys away. */
+  /** A bit for each member. Small enough to stay in cache, and it turns most other keys away. */
   #filter: Int32Array;
 
   /** The set grows as needed, but is quicker to fill when it knows how many keys to expect. */
@@ -23,8 +23,8 @@ export class KeySet {
 
   /** The key's number, or -1. */
   find(keys: Keys, row: number): number {
-    const hash = hashKey(keys, row);
-    return passes(this.#filter, hash) ? this.#slots[this.#slotOf(keys, row, hash)] - 1 : -1;
+    if (!passes(this.#filter, filterBit(keys, row))) return -1;
+    return this.#slots[this.#slotOf(keys, row)] - 1;
   }
 
   /** The first row from this one on that may be a member, or `keys.rows`. Far quicker than asking for each. */
@@ -32,32 +32,33 @@ export class KeySet {
     const { rows, words, starts } = keys;
     const filter = this.#filter;
     let row = from;
-    if (starts[rows] === rows) while (row < rows && !passes(filter, mixWord(0, words[row]))) row++;
-    else while (row < rows && !passes(filter, hashKey(keys, row))) row++;
+    const isOneWordEach = starts[rows] === rows;
+    if (isOneWordEach) while (row < rows && !passes(filter, words[row])) row++;
+    else while (row < rows && !passes(filter, filterBit(keys, row))) row++;
     return row;
   }
 
   /** The key's number, which is the former `size` when the key is new. */
   add(keys: Keys, row: number): number {
     if (this.size === this.#filter.length) this.#grow();
-    const hash = hashKey(keys, row);
-    const slot = this.#slotOf(keys, row, hash);
-    if (this.#slots[slot] === 0) this.#occupy(slot, hash, this.#append(keys, row));
+    const slot = this.#slotOf(keys, row);
+    if (this.#slots[slot] === 0) this.#occupy(slot, this.#append(keys, row));
     return this.#slots[slot] - 1;
   }
 
-  #slotOf(keys: Keys, row: number, hash: number): number {
+  #slotOf(keys: Keys, row: number): number {
     const slots = this.#slots;
-    let slot = hash & (slots.length - 1);
+    let slot = hashKey(keys, row) & (slots.length - 1);
     while (slots[slot] !== 0 && compareKeys(keys, row, this.keys, slots[slot] - 1) !== 0) {
       slot = (slot + 1) & (slots.length - 1);
     }
     return slot;
   }
 
-  #occupy(slot: number, hash: number, member: number): void {
+  #occupy(slot: number, member: number): void {
+    const bit = filterBit(this.keys, member);
     this.#slots[slot] = member + 1;
-    this.#filter[(hash >>> 5) & (this.#filter.length - 1)] |= 1 << hash;
+    this.#filter[(bit >>> 5) & (this.#filter.length - 1)] |= 1 << bit;
   }
 
   #append(keys: Keys, row: number): number {
@@ -76,15 +77,18 @@ export class KeySet {
     this.keys.starts = resized(this.keys.starts, capacity + 1);
     this.#slots = new Int32Array(capacity * 2);
     this.#filter = new Int32Array(capacity);
-    for (let member = 0; member < this.size; member++) {
-      const hash = hashKey(this.keys, member);
-      this.#occupy(this.#slotOf(this.keys, member, hash), hash, member);
-    }
+    for (let member = 0; member < this.size; member++) this.#occupy(this.#slotOf(this.keys, member), member);
   }
 }
 
-function passes(filter: Int32Array, hash: number): boolean {
-  return (filter[(hash >>> 5) & (filter.length - 1)] & (1 << hash)) !== 0;
+/** A key of one word is its own bit, so a scan of ascending integers reads the filter in order. */
+function filterBit(keys: Keys, row: number): number {
+  const start = keys.starts[row];
+  return keys.starts[row + 1] === start + 1 ? keys.words[start] : hashKey(keys, row);
+}
+
+function passes(filter: Int32Array, bit: number): boolean {
+  return (filter[(bit >>> 5) & (filter.length - 1)] & (1 << bit)) !== 0;
 }
 
 function resized(array: Int32Array, length: number): Int32Array {

@@ -59,14 +59,12 @@ export function compareToPrefix(keys: Keys, row: number, prefix: Int32Array): nu
 
 export function hashKey(keys: Keys, row: number): number {
   let hash = 0;
-  for (let at = keys.starts[row], end = keys.starts[row + 1]; at < end; at++) hash = mixWord(hash, keys.words[at]);
+  for (let at = keys.starts[row], end = keys.starts[row + 1]; at < end; at++) {
+    hash = Math.imul(hash ^ keys.words[at], 0x9e3779b1);
+    hash = Math.imul(hash ^ (hash >>> 15), 0x85ebca6b);
+    hash ^= hash >>> 13;
+  }
   return hash;
-}
-
-export function mixWord(hash: number, word: number): number {
-  const once = Math.imul(hash ^ word, 0x9e3779b1);
-  const twice = Math.imul(once ^ (once >>> 15), 0x85ebca6b);
-  return twice ^ (twice >>> 13);
 }
 
 /** Words are signed. Flipping this bit makes an unsigned number sort among them as it should. */

@@ -88,6 +88,27 @@ test("keys with one hash stay apart", () => {
   expect(set.find(encode([["k", "long"]], [[-1n]]), 0)).toBe(-1);
 });
 
+test.each([
+  ["integer", fc.integer()],
+  ["long", fc.bigInt({ min: -9n, max: 2n ** 40n })],
+  ["string", fc.string({ maxLength: 4 })],
+])("a scan for candidates passes over no member: %s", (type, key) => {
+  const property = fc.property(fc.array(fc.tuple(key, fc.boolean()), { minLength: 1, size: "medium" }), (rows) => {
+    const keysOf = (some) =>
+      encode(
+        [["k", type]],
+        some.map(([value]) => [value]),
+      );
+    const [keys, members] = [keysOf(rows), keysOf([rows[0], ...rows.filter(([, isMember]) => isMember)])];
+    const set = new KeySet();
+    for (let row = 0; row < members.rows; row++) set.add(members, row);
+    for (const [row, [, isMember]] of rows.entries()) if (isMember) expect(set.nextCandidate(keys, row)).toBe(row);
+    expect(set.nextCandidate(keys, keys.rows)).toBe(keys.rows);
+    expect(new KeySet().nextCandidate(keys, 0)).toBe(keys.rows);
+  });
+  fc.assert(property, seeded);
+});
+
 test("bounds hold every key, in any order and however long", () => {
   const columns = [["k", "string", "caseless"]];
   const key = fc
