@@ -77,7 +77,7 @@ async function workOn(context: SyncContext, surveyed: Surveyed): Promise<Attempt
   let earlyLook: EarlyLook | undefined;
   try {
     if (obstacle && !before?.sequence) throw obstacle;
-    if (expectsRows(surveyed)) context.lake.parquet.warmUp();
+    if (expectsRows(surveyed)) context.lake.parquet.warmUp(before?.settled ? "reading too" : "writing");
     session = await openSession(context, surveyed);
     // An operator may have paused the table precisely because it fails.
     if (obstacle && session.head?.state.stopped !== "paused") throw obstacle;

@@ -41,6 +41,6 @@ export interface Parquet {
   /** The inverse of `encodeRecords`; NULL members are left out. */
   decodeRecords(file: Uint8Array): Promise<unknown[]>;
   /** Starts now what the first read or write would otherwise wait for. */
-  warmUp(): void;
+  warmUp(purpose: "writing" | "reading too"): void;
   close(): Promise<void>;
 }

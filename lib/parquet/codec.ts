@@ -1,9 +1,8 @@
-import { wasmMemory } from "parquet-wasm";
 import type { Field } from "../core/batch.ts";
 import type { RecordShape } from "../core/parquet.ts";
 import { FileEncoder } from "./file-encoder.ts";
 import type { PackedBatch } from "./packed-batch.ts";
-import { decodeRows } from "./rows-decoder.ts";
+import type { decodeRows } from "./rows-decoder.ts";
 import { loadSnappy } from "./snappy.ts";
 
 export type Jobs = ReturnType<typeof createJobs>;
@@ -20,6 +19,14 @@ export type Reply = ({ output: unknown } | { failure: string }) & {
 
 const largeMemoryBytes = 128 * 1024 * 1024;
 
+let decoder: typeof import("./rows-decoder.ts") | undefined;
+
+/** Writing, and so a first load, does without its 5 MB of WebAssembly. */
+async function loadDecoder() {
+  decoder ??= await import("./rows-decoder.ts");
+  return decoder;
+}
+
 /** Runs jobs in turn. No job waits for the store or for another job, so any mix of reads and writes makes progress. */
 export function createCodec(): (request: Request) => Promise<Reply> {
   const jobs = createJobs();
@@ -28,7 +35,7 @@ export function createCodec(): (request: Request) => Promise<Reply> {
   async function run({ job, input }: Request): Promise<Reply> {
     try {
       const output = await (jobs[job] as (...input: unknown[]) => unknown)(...input);
-      return { output, wornOut: wasmMemory().buffer.byteLength > largeMemoryBytes };
+      return { output, wornOut: (decoder?.memoryBytes() ?? 0) > largeMemoryBytes };
     } catch (error) {
       const { name, message } = error as Error;
       const panicked = name === "RuntimeError";
@@ -58,7 +65,8 @@ function createJobs() {
       encoderOf(file, fields).append(batch, rowGroupBytes),
     finish: (file: number, fields: Field[]) => encoderOf(file, fields).finish(),
     forget: (file: number) => files.delete(file),
-    decodeRows,
+    prepareToRead: async () => void (await loadDecoder()),
+    decodeRows: async (...input: Parameters<typeof decodeRows>) => (await loadDecoder()).decodeRows(...input),
     // Most of apache-arrow is needed only for checkpoints.
     encodeRecords: async (shape: RecordShape, records: object[]) =>
       (await import("./records.ts")).encodeRecords(shape, records),

@@ -66,7 +66,11 @@ export function openParquet({ inThread = false } = {}): Parquet {
         throw unreadable("A checkpoint", error);
       }),
 
-    warmUp: () => pool.lease(0).release(),
+    warmUp(purpose) {
+      if (purpose === "writing") return pool.lease(0).release();
+      // A failure is met again by the read.
+      briefly(pool, 0, (lease) => lease.run("prepareToRead", [])).catch(() => {});
+    },
     close: () => pool.close(),
   };
 }

@@ -29,6 +29,10 @@ export function decodeRows(
   }
 }
 
+export function memoryBytes(): number {
+  return wasmMemory().buffer.byteLength;
+}
+
 /** Positions of 32-bit words in an ArrowArray of the C data interface, on wasm32. */
 const arrowArray = { length: 0, nullCount: 2, buffers: 10, children: 11 };
 
