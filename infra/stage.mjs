@@ -24,6 +24,6 @@ const paths = [
 
 rmSync(staged, { recursive: true, force: true });
 for (const path of paths) {
-  cpSync(realpathSync(path), join(staged, path), { recursive: true, filter: (file) => !file.endsWith(".d.ts") });
+  cpSync(realpathSync(path), join(staged, path), { recursive: true, filter: (file) => !/\.(d\.ts|map)$/.test(file) });
 }
 writeFileSync(join(staged, ".funcignore"), "# Without this file, azd may leave node_modules out.\n");
