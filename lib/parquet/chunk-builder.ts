@@ -1,6 +1,5 @@
 import type { Vector } from "../core/batch.ts";
 import { fixedWidth } from "../rows/cells.ts";
-import { ascendingIntegers } from "../rows/vectors.ts";
 import type { Column } from "./column-types.ts";
 import { Dictionary } from "./dictionary.ts";
 import { type Bounds, type Chunk, snappy } from "./file-metadata.ts";
@@ -100,7 +99,7 @@ let someRows = new Int32Array(0);
 /** With this list no encoder has to test each row for NULL, which mispredicts. Good until the next call. */
 function rowsWithValues(rows: number, validity?: Uint8Array): Int32Array {
   if (everyRow.length < rows) {
-    everyRow = new Int32Array(ascendingIntegers(0, rows).values.buffer as ArrayBuffer);
+    everyRow = new Int32Array(rows).map((_, row) => row);
     someRows = new Int32Array(rows);
   }
   if (!validity) return everyRow.subarray(0, rows);

@@ -68,7 +68,7 @@ export class Dictionary {
     }
   }
 
-  /** Stops at the first value that is new. A loop that changes nothing here compiles to half the instructions. */
+  /** Stops at the first value that is new, so that the loop can keep the tables in registers. */
   private findKnown(view: DataView, starts: Int32Array, rows: Int32Array, from: number, indexes: Uint16Array): number {
     const { slots, table, values } = this;
     const mask = slots.length - 1;
@@ -80,10 +80,10 @@ export class Dictionary {
       const last = lastWord(view, start, length);
       let slot = hashOf(view, start, length, first, last) & mask;
       for (; ; slot = (slot + 1) & mask) {
-        const entry = (slots[slot] - 1) << 2;
+        const entry = (slots[slot] - 1) * entryWords;
         if (entry < 0) return position;
-        if (table[entry] !== first || table[entry | 1] !== last || table[entry | 2] !== length) continue;
-        if (hasSameMiddle(values, table[entry | 3], view, start, length)) break;
+        if (table[entry] !== first || table[entry + 1] !== last || table[entry + 2] !== length) continue;
+        if (hasSameMiddle(values, table[entry + 3], view, start, length)) break;
       }
       indexes[position] = slots[slot] - 1;
     }
@@ -108,9 +108,9 @@ export class Dictionary {
   }
 
   private grow(): void {
-    this.table = new Int32Array(grown(this.table, 4 * this.table.byteLength));
-    this.hashes = new Int32Array(grown(this.hashes, 4 * this.hashes.byteLength));
-    this.slots = new Uint16Array(4 * this.slots.length);
+    this.table = new Int32Array(grown(this.table, 2 * this.table.byteLength));
+    this.hashes = new Int32Array(grown(this.hashes, 2 * this.hashes.byteLength));
+    this.slots = new Uint16Array(2 * this.slots.length);
     for (let index = 0; index < this.entries; index++) this.place(index);
   }
 

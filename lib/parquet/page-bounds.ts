@@ -1,5 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
-import { viewOf } from "../rows/bytes.ts";
+import { viewOf, wordsOf } from "../rows/bytes.ts";
 import { bitAt } from "../rows/cells.ts";
 import { signBit } from "../rows/keys.ts";
 import { type Column, physical } from "./column-types.ts";
@@ -37,7 +37,7 @@ function booleanBounds(plain: Uint8Array, count: number): Bounds {
 
 function integerBounds(plain: Uint8Array, width: 4 | 8): Bounds {
   const found = { least: 0, greatest: 0 };
-  findIntegerExtremes(new Int32Array(plain.buffer, plain.byteOffset, plain.length / 4), width / 4, found);
+  findIntegerExtremes(wordsOf(plain), width / 4, found);
   return exactly(
     plain.slice(4 * found.least, 4 * found.least + width),
     plain.slice(4 * found.greatest, 4 * found.greatest + width),

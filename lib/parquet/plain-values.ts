@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { Vector } from "../core/batch.ts";
-import { copyBytes, viewOf } from "../rows/bytes.ts";
+import { copyBytes, viewOf, wordsOf } from "../rows/bytes.ts";
 import { bitAt, cellAt, decimalShape } from "../rows/cells.ts";
 import { type Column, physical } from "./column-types.ts";
 import { paddedView, paddingBytes } from "./packed-batch.ts";
@@ -107,8 +107,4 @@ function checkPrecision({ name, type = "binary" }: Column, vector: Vector, rows:
     const exactly = cellAt(type, vector, rows[index]) as bigint;
     if (exactly >= limit || exactly <= -limit) throw new Error(`a value of ${name} does not fit ${type}`);
   }
-}
-
-function wordsOf(bytes: Uint8Array): Int32Array {
-  return new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length / 4);
 }

@@ -23,14 +23,6 @@ export function copyBytes(source: DataView, at: number, length: number, target: 
   return to + length;
 }
 
-export function equalBytes(left: DataView, leftAt: number, right: DataView, rightAt: number, length: number): boolean {
-  if (length < 4) {
-    for (let at = 0; at < length; at++) if (left.getUint8(leftAt + at) !== right.getUint8(rightAt + at)) return false;
-    return true;
-  }
-  const last = length - 4;
-  for (let at = 0; at < last; at += 4) {
-    if (left.getInt32(leftAt + at, true) !== right.getInt32(rightAt + at, true)) return false;
-  }
-  return left.getInt32(leftAt + last, true) === right.getInt32(rightAt + last, true);
+export function wordsOf(bytes: Uint8Array): Int32Array {
+  return new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2);
 }

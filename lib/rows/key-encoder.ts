@@ -1,8 +1,9 @@
 import { type Batch, type Field, limits, type Vector } from "../core/batch.ts";
 import { TidemarkError } from "../core/errors.ts";
 import { type Column, fieldsOf, keyColumns, type TableSchema, tableFields } from "../core/schema.ts";
+import { wordsOf } from "./bytes.ts";
 import { isNull } from "./cells.ts";
-import { type WordCodec, wordCodec, wordsOf } from "./key-words.ts";
+import { type WordCodec, wordCodec } from "./key-words.ts";
 import type { Keys } from "./keys.ts";
 
 /**
@@ -27,7 +28,7 @@ export class KeyEncoder {
   encode({ rows, vectors }: Batch): Keys {
     for (const [index, field] of this.fields.entries()) refuseNulls(field, vectors[index], rows);
     if (this.fields.length === 1 && this.fields[0].type === "integer" && rows <= limits.batchRows) {
-      return { rows, words: wordsOf(vectors[0]), starts: oneWordStarts() };
+      return { rows, words: wordsOf(vectors[0].values), starts: oneWordStarts() };
     }
     const starts = new Int32Array(rows + 1);
     for (const [index, codec] of this.#codecs.entries()) codec.measure(vectors[index], starts.subarray(1));

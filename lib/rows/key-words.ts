@@ -1,6 +1,7 @@
 import type { LakeType, Vector } from "../core/batch.ts";
 import { invariant } from "../core/errors.ts";
 import type { Comparison } from "../core/schema.ts";
+import { wordsOf } from "./bytes.ts";
 import { bitAt, fixedWidth } from "./cells.ts";
 import { signBit } from "./keys.ts";
 
@@ -21,10 +22,6 @@ export function wordCodec(type: LakeType, comparison: Comparison): WordCodec {
   return type === "float" || type === "double" ? floatCodec(width) : integerCodec(width);
 }
 
-export function wordsOf({ values }: Vector): Int32Array {
-  return new Int32Array(values.buffer, values.byteOffset, values.byteLength >> 2);
-}
-
 function fixedCodec(width: number, write: WordCodec["write"]): WordCodec {
   function measure(_: Vector, counts: Int32Array): void {
     for (let row = 0; row < counts.length; row++) counts[row] += width;
@@ -43,7 +40,7 @@ const shortCodec = fixedCodec(1, ({ values }, words, cursors) => {
 
 function integerCodec(width: number): WordCodec {
   return fixedCodec(width, (vector, words, cursors) => {
-    const source = wordsOf(vector);
+    const source = wordsOf(vector.values);
     for (let row = 0; row < cursors.length; row++) {
       const top = (row + 1) * width - 1;
       words[cursors[row]++] = source[top];
@@ -54,7 +51,7 @@ function integerCodec(width: number): WordCodec {
 
 function floatCodec(width: number): WordCodec {
   return fixedCodec(width, (vector, words, cursors) => {
-    const source = wordsOf(vector);
+    const source = wordsOf(vector.values);
     for (let row = 0; row < cursors.length; row++) {
       const low = width === 2 ? source[row * 2] : 0;
       const top = source[(row + 1) * width - 1];

@@ -56,16 +56,6 @@ export async function readDelta(read: ReadFile, folder: string, wanted = Infinit
   return { version, id, fields: JSON.parse(schemaString).fields, files };
 }
 
-/** Fast, for small tables of plain types. */
-export async function deltaRows(read: ReadFile, table: DeltaVersion): Promise<Record<string, unknown>[]> {
-  const files = await Promise.all(
-    table.files.map(async ({ path, deleted }) =>
-      (await parquetObjects(await read(path))).filter((_, row) => !deleted.has(row)),
-    ),
-  );
-  return files.flat().map((row) => Object.fromEntries(table.fields.map(({ name }) => [name, row[name] ?? null])));
-}
-
 export function parquetObjects(content: Uint8Array | undefined) {
   if (!content) throw new Error("The Delta table names a file that is missing.");
   return parquetReadObjects({ file: new Uint8Array(content).buffer, utf8: false });

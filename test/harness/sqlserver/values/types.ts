@@ -76,7 +76,6 @@ export function typeOf(name: TypeName, details: Partial<SqlType> = {}): SqlType 
   return { name, length, precision, scale, collation: SERVER_COLLATION, ...details };
 }
 
-export const BIT = typeOf("bit");
 export const INT = typeOf("int");
 export const BIGINT = typeOf("bigint");
 export const FLOAT = typeOf("float");
