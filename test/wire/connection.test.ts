@@ -171,7 +171,7 @@ describe("streams", () => {
     // A real stall of the same length, started later, shows that the time has passed.
     await expect(streamedRows(scriptedDatabase(() => [], { stallMs: 150 }).database)).rejects.toThrow("sent nothing");
     expect(sockets[0].sentBytes).toBeLessThan(2 ** 20);
-    for (let more = 0; more < 5; more++) expect((await batches.next()).value.rows).toBe(65_536);
+    for (const rows of [16_384, 32_768, 65_536, 65_536, 65_536]) expect((await batches.next()).value.rows).toBe(rows);
   });
 
   test("stopping early closes the connection without reading on", async () => {
@@ -186,7 +186,11 @@ describe("streams", () => {
     const batches = database.stream(select, columns)[Symbol.asyncIterator]();
     await batches.next();
     await database.close();
-    await expect(batches.next()).rejects.toMatchObject({ code: "SQL_UNREACHABLE" });
+    // What had already arrived may still be delivered.
+    const readOn = async () => {
+      while (!(await batches.next()).done);
+    };
+    await expect(readOn()).rejects.toMatchObject({ code: "SQL_UNREACHABLE" });
   });
 });
 

@@ -196,8 +196,17 @@ describe("limits", () => {
     const columnTypes = [types.int, types.nvarchar, types.int];
     const columns = columnTypes.map(({ column }) => column);
     const oneRow = sparseRow(columnTypes, [integer(4, 7), ucs2("x"), null]);
-    const [first, second, ...more] = decode(columns, repeated(columnTypes, oneRow, limits.batchRows + 2));
-    expect([first.rows, second.rows, more]).toEqual([limits.batchRows, 2, []]);
+    const sizes = [8192, 16_384, 32_768, limits.batchRows, limits.batchRows, 2];
+    const batches = decode(
+      columns,
+      repeated(
+        columnTypes,
+        oneRow,
+        sizes.reduce((sum, rows) => sum + rows),
+      ),
+    );
+    expect(batches.map(({ rows }) => rows)).toEqual(sizes);
+    const [first, second] = [batches[0], batches.at(-1)];
     expect(buffersOf(first).every((array) => array.byteLength === array.buffer.byteLength)).toBe(true);
     structuredClone(first, { transfer: buffersOf(first).map(({ buffer }) => buffer) });
     expect(cellsOf(columns, [second])).toEqual(Array(2).fill([[7], ["x"], [null]]));

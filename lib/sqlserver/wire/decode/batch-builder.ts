@@ -27,6 +27,8 @@ export class BatchBuilder {
   constructor(
     columns: WireColumn[],
     private readonly types: WireType[],
+    /** The rows that fill the next batch. They double with each one, up to the limit. */
+    private fullRows: number,
   ) {
     this.scanner = new RowScanner(matchColumns(columns, types));
     let position = 0;
@@ -42,13 +44,13 @@ export class BatchBuilder {
   }
 
   get isFull(): boolean {
-    return this.rows >= limits.batchRows || this.bytes >= limits.batchBytes;
+    return this.rows >= this.fullRows || this.bytes >= limits.batchBytes;
   }
 
   /** Decodes a run of whole rows, of which only the last can fill the batch, and returns how many there were. */
   read(input: Input): number {
     const halfOfRoom = (limits.batchBytes - this.bytes) / 2;
-    const maxRows = Math.min(limits.batchRows - this.rows, Math.ceil(halfOfRoom / this.bytesPerRow));
+    const maxRows = Math.min(this.fullRows - this.rows, Math.ceil(halfOfRoom / this.bytesPerRow));
     const rows = this.scanner.scan(input, maxRows, Math.floor(halfOfRoom / this.growth));
     if (rows === 0) return 0;
 
@@ -69,6 +71,7 @@ export class BatchBuilder {
     const batch = { rows: this.rows, vectors: this.fields.map(({ builder }) => builder.take(ownership)) };
     this.rows = 0;
     this.bytes = 0;
+    this.fullRows = Math.min(2 * this.fullRows, limits.batchRows);
     return batch;
   }
 

@@ -1,4 +1,4 @@
-import type { Batch, Ownership } from "../../../core/batch.ts";
+import { type Batch, limits, type Ownership } from "../../../core/batch.ts";
 import { TidemarkError } from "../../../core/errors.ts";
 import type { WireColumn } from "../../types/column-type.ts";
 import { damagedResult } from "../sql-errors.ts";
@@ -77,7 +77,9 @@ export class ResultDecoder {
     if (this.phase !== "before") throw damagedResult("it holds a second result set");
     const types = readColumnTypes(cursor);
     if (!types) return;
-    this.builder = new BatchBuilder(this.columns, types);
+    // Small first batches let a page of changes be encoded while it arrives. A scan, which is lent, needs no head start.
+    const firstRows = this.ownership === "lent" ? limits.batchRows : limits.batchRows / 8;
+    this.builder = new BatchBuilder(this.columns, types, firstRows);
     this.phase = "rows";
   }
 
