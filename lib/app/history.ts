@@ -1,3 +1,4 @@
+import { totalRows } from "../core/batch.ts";
 import { retrying } from "../core/retry.ts";
 import type { Position } from "../core/source.ts";
 import type { Manifest, ManifestKind, ReloadReason } from "../manifest/manifest.ts";
@@ -52,7 +53,7 @@ function runOf({ sequence, kind, committedAt, elapsedMs, files, state }: Manifes
     kind,
     generation: number,
     committedAt,
-    rows: files.reduce((sum, file) => sum + file.rows, 0),
+    rows: totalRows(files),
     bytes: files.reduce((sum, file) => sum + file.bytes, 0),
     durationMs: elapsedMs,
     watermark: state.watermark.position,

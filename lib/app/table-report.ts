@@ -1,3 +1,4 @@
+import { totalRows } from "../core/batch.ts";
 import type { ErrorReport } from "../core/errors.ts";
 import type { TableRun } from "../engine/run-table.ts";
 import type { TableSession } from "../engine/table-session.ts";
@@ -32,7 +33,7 @@ export interface Attempt {
 
 export function resultOf(attempt: Attempt): Outcome & Pick<TableReport, "rows" | "bytes" | "backlog"> {
   const files = attempt.session?.commits.flatMap((commit) => commit.files) ?? [];
-  const rows = files.reduce((sum, file) => sum + file.rows, 0);
+  const rows = totalRows(files);
   const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
   return { ...outcomeOf(attempt, rows), rows, bytes, backlog: attempt.backlog ?? 0 };
 }

@@ -48,3 +48,7 @@ export const limits = {
   batchRows: 65_536,
   batchBytes: 8 * 1024 * 1024,
 } as const;
+
+export function totalRows(parts: { rows: number }[]): number {
+  return parts.reduce((sum, { rows }) => sum + rows, 0);
+}

@@ -41,7 +41,7 @@ export interface Bookmark {
   seen: Mark[];
   /** When a load that is still going on last read the table. Where capture trails, no mark may cover that yet. */
   loadedAt?: string;
-  /** A load has several ranges to go, so it does not matter yet whether the table has changed. */
+  /** A load has several ranges to go. The source need not look for changes, and its position may be an old one. */
   isMidLoad?: boolean;
   identity: SourceIdentity;
 }

@@ -1,3 +1,4 @@
+import { totalRows } from "../core/batch.ts";
 import { retrying } from "../core/retry.ts";
 import type { Observation, PageLimit } from "../core/source.ts";
 import type { PendingRange, TableState } from "../manifest/manifest.ts";
@@ -206,7 +207,7 @@ class CatchUp {
   }
 
   #committedRows(): number {
-    return this.#session.commits.flatMap(({ files }) => files).reduce((sum, { rows }) => sum + rows, 0);
+    return totalRows(this.#session.commits.flatMap(({ files }) => files));
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Batches } from "../core/batch.ts";
+import { type Batches, totalRows } from "../core/batch.ts";
 import { hasCode, TidemarkError } from "../core/errors.ts";
 import { displayName, type Key } from "../core/schema.ts";
 import type { Observation, PageLimit, Position } from "../core/source.ts";
@@ -25,7 +25,7 @@ export type RowCounter = (rows: number) => void;
 /** Starts a generation, or stops the table if that would be one reload too many. */
 export async function begin(session: TableSession, reload?: Reload): Promise<boolean> {
   const { lake, settings } = session.job;
-  const observation = await session.observe();
+  const observation = await session.observeInFull();
   const start = session.head?.state;
   // The reason was judged against this very head. After any other commit it is judged again.
   if (start && reload && streakAfter(start, observation, reload.reason) > longestStreak) {
@@ -154,7 +154,7 @@ export async function startSlot(session: TableSession, slot: Slot): Promise<Slot
         await session.discard(commit.files);
         return false;
       }
-      const rows = commit.files.reduce((sum, { rows }) => sum + rows, 0);
+      const rows = totalRows(commit.files);
       return session.commit({ ...commit, slot, attempt, startedAtMs }, transition({ start, rows, cursor, afterwards }));
     },
   };

@@ -1,7 +1,7 @@
 import { invariant, TidemarkError } from "../core/errors.ts";
 import { displayName, tableId } from "../core/schema.ts";
 import type { TableSettings } from "../core/settings.ts";
-import type { Observation, Source } from "../core/source.ts";
+import type { Bookmark, Observation, Source } from "../core/source.ts";
 import { type ChangeFile, lakeFormat, type Manifest, type TableState } from "../manifest/manifest.ts";
 import { changeFileRef, type TableLake } from "../manifest/table-lake.ts";
 import { bookmarkOf, settle, type Transition } from "./transitions.ts";
@@ -62,13 +62,23 @@ export class TableSession {
     return this.#observation ?? this.observeAgain();
   }
 
-  async observeAgain(): Promise<Observation> {
+  observeAgain(): Promise<Observation> {
+    return this.#survey(this.#head && bookmarkOf(this.#head.state));
+  }
+
+  /** With the source's present position, which an observation in the middle of a load may not have looked for. */
+  observeInFull(): Promise<Observation> {
+    const bookmark = this.#head && bookmarkOf(this.#head.state);
+    return bookmark?.isMidLoad ? this.#survey({ ...bookmark, isMidLoad: false }) : this.observe();
+  }
+
+  async #survey(bookmark: Bookmark | undefined): Promise<Observation> {
     const { lake, source, settings } = this.job;
     this.#observation = undefined;
     const [sighting] = await source.survey({
       only: lake.table,
       choose: () => [{ table: lake.table, settings }],
-      bookmarkFor: () => this.#head && bookmarkOf(this.#head.state),
+      bookmarkFor: () => bookmark,
     });
     if (sighting.kind === "unavailable") throw sighting.error;
     this.#observation = sighting.observation;

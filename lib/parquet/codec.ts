@@ -27,6 +27,12 @@ async function loadDecoder() {
   return decoder;
 }
 
+/** Only checkpoints need apache-arrow. They share the decoder's memory, which is watched once that is loaded. */
+async function loadRecords() {
+  await loadDecoder();
+  return import("./records.ts");
+}
+
 /** Runs jobs in turn. No job waits for the store or for another job, so any mix of reads and writes makes progress. */
 export function createCodec(): (request: Request) => Promise<Reply> {
   const jobs = createJobs();
@@ -67,9 +73,7 @@ function createJobs() {
     forget: (file: number) => files.delete(file),
     prepareToRead: async () => void (await loadDecoder()),
     decodeRows: async (...input: Parameters<typeof decodeRows>) => (await loadDecoder()).decodeRows(...input),
-    // Most of apache-arrow is needed only for checkpoints.
-    encodeRecords: async (shape: RecordShape, records: object[]) =>
-      (await import("./records.ts")).encodeRecords(shape, records),
-    decodeRecords: async (file: Uint8Array) => (await import("./records.ts")).decodeRecords(file),
+    encodeRecords: async (shape: RecordShape, records: object[]) => (await loadRecords()).encodeRecords(shape, records),
+    decodeRecords: async (file: Uint8Array) => (await loadRecords()).decodeRecords(file),
   };
 }

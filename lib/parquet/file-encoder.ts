@@ -1,7 +1,7 @@
-import type { Field } from "../core/batch.ts";
+import { type Field, totalRows } from "../core/batch.ts";
 import { ChunkBuilder } from "./chunk-builder.ts";
 import { type Column, columnOf } from "./column-types.ts";
-import { type EncodedRowGroup, encodeFooter, encodeRowGroup, magic, totalRows } from "./file-metadata.ts";
+import { type EncodedRowGroup, encodeFooter, encodeRowGroup, magic } from "./file-metadata.ts";
 import { type PackedBatch, unpackVector } from "./packed-batch.ts";
 
 const rowGroupRows = 1024 * 1024;

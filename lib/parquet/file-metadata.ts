@@ -1,4 +1,5 @@
 import manifest from "../../package.json" with { type: "json" };
+import { totalRows } from "../core/batch.ts";
 import { type Column, encodableElement, parseColumn, physical, type SchemaElement } from "./column-types.ts";
 import { encodings } from "./pages.ts";
 import { decodeStruct, type Encoded, encodeStruct } from "./thrift.ts";
@@ -62,10 +63,6 @@ export function parseFooter(tail: Uint8Array): FileMetadata {
   }));
   if (totalRows(rowGroups) !== Number(file.field_3)) throw new Error("its row counts disagree");
   return { columns: elements.map(parseColumn), rowGroups };
-}
-
-export function totalRows(rowGroups: { rows: number }[]): number {
-  return rowGroups.reduce((sum, group) => sum + group.rows, 0);
 }
 
 /** Encoded at once, because a wide file's metadata is ten times larger as objects. */

@@ -1,4 +1,5 @@
 import { compressSync, preload } from "compress-utils/snappy/compress";
+import { totalLength } from "./pages.ts";
 import { varint } from "./thrift.ts";
 
 /** Must have settled before the first `compressed`. */
@@ -12,7 +13,7 @@ const literalWithLongLength = 63 << 2;
 
 /** Pieces that together are the Snappy stream of all the parts. Some may be views of the parts. */
 export function compressed(parts: Uint8Array[]): ArrayLike<number>[] {
-  const stream: ArrayLike<number>[] = [varint(parts.reduce((sum, part) => sum + part.length, 0))];
+  const stream: ArrayLike<number>[] = [varint(totalLength(parts))];
   for (const part of parts) {
     for (let at = 0; at < part.length; at += pieceBytes) stream.push(...elementsOf(part.subarray(at, at + pieceBytes)));
   }

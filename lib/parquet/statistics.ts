@@ -1,7 +1,8 @@
+import { totalRows } from "../core/batch.ts";
 import type { FieldStatistics, Footer } from "../core/parquet.ts";
 import { cellText } from "../rows/cells.ts";
 import { type Column, physical } from "./column-types.ts";
-import { type Bound, type Bounds, type FileMetadata, type RowGroup, totalRows } from "./file-metadata.ts";
+import type { Bound, Bounds, FileMetadata, RowGroup } from "./file-metadata.ts";
 
 export function describeFile({ columns, rowGroups }: FileMetadata): Footer {
   const over = (groups: RowGroup[]) =>

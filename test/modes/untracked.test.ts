@@ -19,6 +19,25 @@ describe("mode timestamp", () => {
     },
   );
 
+  test("a reload in the middle of a load starts from the new column's dates", async ({
+    database,
+    prepare,
+    configure,
+    tidemark,
+    sync,
+    pairs,
+  }) => {
+    await database.run(`CREATE TABLE dbo.t (id int PRIMARY KEY, v int, modified datetime2, earlier datetime2);
+      INSERT dbo.t SELECT value, 0, '2020-06-01', '2020-01-01' FROM GENERATE_SERIES(1, 4)`);
+    await prepare({ "dbo.t": { ...settings, rangeRows: 1 } });
+    await tidemark("sync", "--max-seconds", "0");
+    await configure({ "dbo.t": { ...settings, column: "earlier", rangeRows: 1 } });
+    await tidemark("sync", "--max-seconds", "0");
+    await database.run("UPDATE dbo.t SET v = 5, earlier = '2020-01-02'");
+    await sync();
+    expect(await pairs()).toBe("1:5 2:5 3:5 4:5");
+  });
+
   test("leaves a row with no usable date to the daily comparison", async ({ database, start, sync, wait, pairs }) => {
     await start(settings, "id int PRIMARY KEY, v int, modified datetime2");
     await database.run(

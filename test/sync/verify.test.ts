@@ -146,16 +146,25 @@ test("a few differences in many rows are looked up, and many are scanned for", a
   }
 });
 
-standInTest("many extra rows are repaired without look-ups", async ({ database, sync, tidemark, lake }) => {
+standInTest.for([
+  ["by one scan of the keys", [], { lookUps: 1, rowsSent: 51 }],
+  ["by look-ups once the deadline has passed", ["--max-seconds", "0"], { lookUps: 5, rowsSent: 1 }],
+])("many extra rows are repaired %s", async ([, options, expected], { database, sync, tidemark, lake }) => {
   await database.run(insertSeries("dbo.t", 3, 50));
   await sync();
   await tidemark("maintain");
+  // Key 50 is in the lake twice, so it is extra although the source has it.
   await tamper(lake, "dbo.t", "SELECT id, v FROM original UNION ALL SELECT n::int, 0 FROM range(50, 5050) r(n)");
+  expect((await verify(tidemark, "dbo.t", "--repair", "--max-seconds", "0")).outcome).toBe("unfinished");
   await database.run("EXEC standin.reset_counters");
 
-  // Key 50 is in the lake twice, so it is extra although the source has it.
-  expect(await verify(tidemark, "dbo.t", "--repair")).toMatchObject({ outcome: "repaired", extra: 5000 });
-  expect((await database.query("EXEC standin.log")).filter(({ text }) => text.includes("VALUES"))).toEqual([]);
+  expect((await verify(tidemark, "dbo.t", "--repair", ...options)).extra).toBe(5000);
+  const reads = (await database.query("EXEC standin.log")).filter(({ text }) => text.includes("FROM [dbo].[t] AS r"));
+  expect({
+    lookUps: reads.filter(({ text }) => text.includes("VALUES")).length,
+    rowsSent: reads.reduce((sum, { rows }) => sum + Number(rows), 0),
+  }).toEqual(expected);
+  await sync();
   expect(await lake.rows("dbo.t")).toEqual(await database.query("SELECT id, v FROM dbo.t ORDER BY id"));
 });
 

@@ -1,4 +1,5 @@
 import { mapAtOnce } from "../../core/at-once.ts";
+import { totalRows } from "../../core/batch.ts";
 import { type Deadline, minuteMs, noDeadline } from "../../core/runtime.ts";
 import { hasTextKey, type Key } from "../../core/schema.ts";
 import type { Observation } from "../../core/source.ts";
@@ -19,7 +20,7 @@ import {
 } from "./comparison-record.ts";
 import { PinnedTable } from "./pinned-table.ts";
 import { isWorthScanning, repair, type Wanted } from "./repair.ts";
-import { RowShape, rowCount } from "./row-prints.ts";
+import { RowShape } from "./row-prints.ts";
 import { SourcePage } from "./source-page.ts";
 import { type Suspects, withoutChanged } from "./suspects.ts";
 
@@ -161,7 +162,7 @@ class Comparison {
     // A row that was excused may be an extra one in a new spelling, and only a look-up would keep it in the table.
     const mayBeRespelled = pending > 0 && hasTextKey(this.#pinned.state.schema);
     if (mayBeRespelled || extras < manyExtras || !isWorthScanning(extras, rows)) return { keys, stretch };
-    return { keys, stretch: { rows }, isWholeTable: true };
+    return { keys, stretch, scansKeysUntil: this.#options.deadline };
   }
 
   #count({ kind, keys }: Suspects): void {
@@ -199,5 +200,5 @@ class Comparison {
 }
 
 function keyCount(suspects: Suspects[]): number {
-  return rowCount(suspects.map(({ keys }) => keys));
+  return totalRows(suspects.map(({ keys }) => keys));
 }

@@ -1,22 +1,24 @@
-import type { Batch, Batches } from "../../core/batch.ts";
-import { noDeadline } from "../../core/runtime.ts";
+import { type Batch, type Batches, totalRows } from "../../core/batch.ts";
+import { type Deadline, noDeadline } from "../../core/runtime.ts";
+import { type Key, keyColumns } from "../../core/schema.ts";
 import type { KeyRange, TableReader } from "../../core/source.ts";
 import { changeMaker } from "../../manifest/change-file.ts";
 import type { TableState } from "../../manifest/manifest.ts";
 import { filterRows } from "../../rows/filter-rows.ts";
 import { KeySet } from "../../rows/key-set.ts";
+import { RowSet } from "../../rows/row-set.ts";
 import { type SlotWork, startSlot } from "../extract.ts";
 import { planUpheaval } from "../plan.ts";
 import type { TableSession } from "../table-session.ts";
 import { fillRepair, isSameShape } from "../transitions.ts";
-import { type RowShape, rowCount } from "./row-prints.ts";
+import type { RowShape } from "./row-prints.ts";
 
 /** The keys to read again, and the stretch of the source in which they were found to differ. */
 export interface Wanted {
   keys: Batch[];
   stretch: KeyRange & { rows: number };
-  /** Then a key that a scan does not meet is gone, and need not be looked up. */
-  isWholeTable?: boolean;
+  /** Set when so many keys are probably gone that a scan of all keys, until this deadline, beats looking them up. */
+  scansKeysUntil?: Deadline;
 }
 
 /**
@@ -43,6 +45,7 @@ export async function repair(
 async function* corrections({ start, observation }: SlotWork, shape: RowShape, wanted: Wanted): Batches {
   const { captureFields, now } = observation;
   const reader = observation.read(start.schema);
+  const [asUpdates, asDeletes] = (["U", "D"] as const).map((op) => changeMaker(op, now.position, captureFields));
   const found = new KeySet();
   const notFound = (): Batch[] =>
     wanted.keys.map((keys) => shape.keysWhere(keys, (it, row) => found.find(it, row) < 0));
@@ -51,19 +54,19 @@ async function* corrections({ start, observation }: SlotWork, shape: RowShape, w
     for await (const rows of batches) {
       const identities = shape.identify(rows);
       for (let row = 0; row < rows.rows; row++) found.add(identities, row);
-      yield changeMaker("U", now.position, captureFields)(rows);
+      yield asUpdates(rows);
     }
   }
 
-  const { keys, stretch, isWholeTable } = wanted;
-  if (isWholeTable || (stretch.rows > 0 && isWorthScanning(rowCount(keys), stretch.rows))) {
+  const { keys, stretch, scansKeysUntil } = wanted;
+  if (stretch.rows > 0 && isWorthScanning(totalRows(keys), stretch.rows)) {
     yield* updates(scanFor(reader, shape, wanted));
   }
-  if (!isWholeTable) yield* updates(reader.rowsByKey(notFound().flatMap((some) => shape.keyTexts(some))));
+  const keyReader = observation.read({ ...start.schema, columns: keyColumns(start.schema) });
+  const possible = scansKeysUntil ? await withoutGone(notFound(), keyReader, shape, scansKeysUntil) : notFound();
+  yield* updates(reader.rowsByKey(possible.flatMap((some) => shape.keyTexts(some))));
   // The source may have answered in another spelling, and then the lake's spelling has to go.
-  for (const gone of notFound()) {
-    if (gone.rows > 0) yield changeMaker("D", now.position, captureFields)(shape.rowsOf(gone));
-  }
+  for (const gone of notFound()) if (gone.rows > 0) yield asDeletes(shape.rowsOf(gone));
 }
 
 // A look-up by key costs about as much as scanning this many rows.
@@ -73,18 +76,39 @@ export function isWorthScanning(keys: number, rows: number): boolean {
   return keys * rowsPerLookup > rows;
 }
 
-const rowsPerScan = 1_000_000;
-
 async function* scanFor(reader: TableReader, shape: RowShape, { keys, stretch }: Wanted): Batches {
   const wanted = shape.setOf(keys);
-  let { after } = stretch;
+  // Whatever a stretch that has grown leaves beyond this page is looked up.
+  for await (const batch of reader.rows(stretch, { rows: stretch.rows * 2, deadline: noDeadline }).batches) {
+    const identities = shape.identify(batch);
+    const rows = filterRows(shape.fields, batch, (row) => wanted.find(identities, row) >= 0);
+    if (rows.rows > 0) yield rows;
+  }
+}
+
+const keysPerScan = 1_000_000;
+
+/** Leaves out the keys that a scan of the whole table does not meet. A scan that is cut short leaves out none. */
+async function withoutGone(
+  keys: Batch[],
+  keyReader: TableReader,
+  shape: RowShape,
+  deadline: Deadline,
+): Promise<Batch[]> {
+  const wanted = shape.setOf(keys);
+  const met = new RowSet(wanted.size);
+  let after: Key | undefined;
   do {
-    const page = reader.rows({ after, through: stretch.through }, { rows: rowsPerScan, deadline: noDeadline });
+    if (deadline.passed()) return keys;
+    const page = keyReader.rows({ after }, { rows: keysPerScan, deadline });
     for await (const batch of page.batches) {
-      const identities = shape.identify(batch);
-      const rows = filterRows(shape.fields, batch, (row) => wanted.find(identities, row) >= 0);
-      if (rows.rows > 0) yield rows;
+      const identities = shape.identify(shape.rowsOf(batch));
+      for (let row = 0; row < batch.rows; row++) {
+        const member = wanted.find(identities, row);
+        if (member >= 0) met.add(member);
+      }
     }
     after = page.cursor();
   } while (after);
+  return keys.map((some) => shape.keysWhere(some, (it, row) => met.has(wanted.find(it, row))));
 }

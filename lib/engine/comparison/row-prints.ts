@@ -1,4 +1,4 @@
-import type { Batch, Field } from "../../core/batch.ts";
+import { type Batch, type Field, totalRows } from "../../core/batch.ts";
 import { fieldsOf, type Key, keyColumns, type TableSchema, tableFields } from "../../core/schema.ts";
 import { cellAt, cellText } from "../../rows/cells.ts";
 import { filterRows } from "../../rows/filter-rows.ts";
@@ -60,7 +60,7 @@ export class RowShape {
   }
 
   setOf(keyBatches: Batch[]): KeySet {
-    const set = new KeySet(rowCount(keyBatches));
+    const set = new KeySet(totalRows(keyBatches));
     for (const batch of keyBatches) {
       const identities = this.identify(this.rowsOf(batch));
       for (let row = 0; row < batch.rows; row++) set.add(identities, row);
@@ -78,8 +78,4 @@ export class RowShape {
       this.keyFields.map(({ type }, index) => cellText(type, cellAt(type, vectors[index], row))),
     );
   }
-}
-
-export function rowCount(batches: Batch[]): number {
-  return batches.reduce((sum, { rows }) => sum + rows, 0);
 }
