@@ -4,7 +4,7 @@ import { type Deadline, noDeadline } from "../core/runtime.ts";
 import { type UpkeepReport, upkeep } from "../delta/upkeep.ts";
 import type { App } from "./app.ts";
 import { headOf, type LakeTable, lakeTables } from "./lake-tables.ts";
-import { mapSmallTogether } from "./small-together.ts";
+import { mapSmallTogether, type TableSize } from "./small-together.ts";
 import type { TableSelector } from "./table-selection.ts";
 
 export type MaintenanceReport = { table: string } & (UpkeepReport | { error: ErrorReport });
@@ -28,6 +28,12 @@ export async function maintain(
       return { table: name, error: asTidemarkError(error).toJSON() };
     }
   }
-  const reports = await mapSmallTogether(await lakeTables(app, tables), (table) => table.summary?.rows, reportOn);
+  const reports = await mapSmallTogether(await lakeTables(app, tables), sizeOf, reportOn);
   return reports.filter((report) => report !== undefined);
+}
+
+/** A table whose manifest cannot be read has no known size, and fails by itself later. */
+async function sizeOf(table: LakeTable): Promise<TableSize> {
+  const head = await headOf(table).catch(() => undefined);
+  return { rows: head && table.summary?.rows, columns: head?.state.schema.columns ?? [] };
 }

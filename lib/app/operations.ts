@@ -10,6 +10,7 @@ import { readSummary, type TableSummary, updateSummary } from "../manifest/summa
 import { tableLake } from "../manifest/table-lake.ts";
 import { type App, requireSources } from "./app.ts";
 import { headOf, lakeTable, notLoaded } from "./lake-tables.ts";
+import type { TableSize } from "./small-together.ts";
 import { publication } from "./summary-entry.ts";
 import { surveySource } from "./survey.ts";
 import { nameForUsers, selectSources, type TableRef, type TableSelector, theOnly } from "./table-selection.ts";
@@ -20,8 +21,8 @@ export interface NamedTable {
 }
 
 export interface OnlineTable extends NamedTable {
-  /** In the source or in the lake, whichever has more. */
-  estimatedRows?: number;
+  /** With the rows in the source or in the lake, whichever has more. */
+  size: TableSize;
   open(): Promise<TableSession>;
 }
 
@@ -92,13 +93,13 @@ export async function onlineSessions(app: App, selectors?: TableSelector[]): Pro
         settings: sighting.settings,
       };
       const known = summary.get(tableId(ref.table));
-      const inSource = sighting.kind === "observed" ? sighting.observation.estimatedRows : 0;
-      const estimatedRows = inSource === undefined ? undefined : Math.max(inSource, known?.rows ?? 0);
+      const { estimatedRows, columns = [] } = sighting.kind === "observed" ? sighting.observation : {};
+      const rows = estimatedRows === undefined ? undefined : Math.max(estimatedRows, known?.rows ?? 0);
       const open = async (): Promise<TableSession> => {
         if (sighting.kind === "unavailable") throw sighting.error;
         return new TableSession(job, await headOf({ lake: job.lake, summary: known }));
       };
-      sessions.push({ table: nameForUsers(ref, app.sources.length), ref, estimatedRows, open });
+      sessions.push({ table: nameForUsers(ref, app.sources.length), ref, size: { rows, columns }, open });
     }
   }
   return sessions;

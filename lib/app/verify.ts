@@ -49,7 +49,7 @@ export async function verify(app: App, options: VerifyOptions = {}): Promise<Ver
       return { table, outcome: "failed", isFinished: true, error: asTidemarkError(error).toJSON() };
     }
   }
-  return mapSmallTogether(await onlineSessions(app, options.tables), (table) => table.estimatedRows, reportOn);
+  return mapSmallTogether(await onlineSessions(app, options.tables), (table) => table.size, reportOn);
 }
 
 async function verifyTable(
