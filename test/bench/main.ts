@@ -5,7 +5,7 @@ import { Command, Option } from "commander";
 import { chartOf } from "./chart.ts";
 import { type Contestant, peers } from "./contestants.ts";
 import { Races, type Result } from "./race.ts";
-import { tableOf } from "./report.ts";
+import { legend, tableOf } from "./report.ts";
 import { cache, canIsolate, continueIsolated, hasPeers, installPeers } from "./set-up.ts";
 import { startSource } from "./source.ts";
 import { works } from "./works.ts";
@@ -48,7 +48,8 @@ function onResults(results: Result[]): void {
 
 const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
 console.log(`${availableParallelism()} cores of ${cpus()[0].model}, ${memory}, Node ${process.version}.`);
-console.log("The source is a stand-in for SQL Server, on the same cores.\n");
+console.log("The source is a stand-in for SQL Server, on the same cores.");
+console.log(legend);
 
 await mkdir(cache, { recursive: true });
 for (const work of options.works) {

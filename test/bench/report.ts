@@ -1,5 +1,13 @@
 import type { Result } from "./race.ts";
 
+export const legend = `
+Seconds   From the start of a process to its end: the median. Ratio is that over the first row's.
+Written   Tidemark keeps each row twice, in a change file and in the Delta table.
+Requests  To blob storage, so none for a lake in a folder.
+Output    "exact" when DuckDB finds every value; "as expected" when a step's answer is right.
+          The server's ceiling is timed from the query on, without the client's start.
+`;
+
 const megabytes = (bytes?: number) => bytes && (bytes / 1e6).toFixed(bytes < 1e7 ? 2 : 0);
 
 const raceColumns: Record<string, (result: Result, first: Result) => unknown> = {
@@ -31,5 +39,5 @@ export function tableOf(results: Result[]): string {
     column === last ? text : column === 0 ? text.padEnd(widths[0]) : text.padStart(widths[column]);
   const rule = widths.map((width, column) => (column % last === 0 ? "---" : `${"-".repeat(width - 1)}:`));
   const lines = rows.toSpliced(1, 0, rule).map((row) => `| ${row.map(padded).join(" | ")} |`);
-  return `### ${first.work} (${first.rows.toLocaleString("en")} rows)\n\n${lines.join("\n")}\n`;
+  return `\n### ${first.work} (${first.rows.toLocaleString("en")} rows)\n\n${lines.join("\n")}\n`;
 }
