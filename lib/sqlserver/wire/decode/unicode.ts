@@ -122,38 +122,45 @@ const markerBytes = Buffer.from(String.fromCharCode(escapeMarker));
 const knownUnits = new Int32Array(0x10000);
 
 function writeUnits(source: DataView, start: number, end: number, target: DataView, first: number): number {
+  const known = knownUnits;
   let to = first;
-  for (let at = start; at < end; at += 2) {
+  let at = start;
+  while (at < end) {
     // Four at a time, since most of the cost of a step is in checking the views.
-    for (; at + 8 < end; at += 8) {
+    for (; ((at + 8) | 0) <= end; at = (at + 8) | 0) {
       const low = source.getInt32(at, true);
-      const high = source.getInt32(at + 4, true);
-      const a = knownUnits[low & 0xffff];
-      const b = knownUnits[low >>> 16];
-      const c = knownUnits[high & 0xffff];
-      const d = knownUnits[high >>> 16];
+      const high = source.getInt32((at + 4) | 0, true);
+      const a = known[low & 0xffff];
+      const b = known[low >>> 16];
+      const c = known[high & 0xffff];
+      const d = known[high >>> 16];
       if (a === 0 || b === 0 || c === 0 || d === 0) break;
       to = writePacked(target, writePacked(target, writePacked(target, writePacked(target, to, a), b), c), d);
     }
-    const unit = source.getUint16(at, true);
-    const known = knownUnits[unit];
-    if (known !== 0) {
-      to = writePacked(target, to, known);
-    } else if (
-      unit >> 10 === highSurrogates &&
-      at + 2 < end &&
-      source.getUint16(at + 2, true) >> 10 === lowSurrogates
-    ) {
-      at += 2;
-      to = writeCodePoint(target, to, 0x10000 + ((unit & 0x3ff) << 10) + (source.getUint16(at, true) & 0x3ff));
-    } else {
-      const written = writeCodePoint(target, to, unit) - to;
-      knownUnits[unit] = packed(target, to, written);
-      to += written;
+    for (; at < end; at = (at + 2) | 0) {
+      const single = known[source.getUint16(at, true)];
+      if (single === 0) break;
+      to = writePacked(target, to, single);
     }
+    if (at === end) break;
+    const sizes = writeRareUnit(source, at, end, target, to);
+    at += sizes >> 4;
+    to += sizes & 15;
   }
   return to;
 }
+
+/** A surrogate pair, an escape, or a character that is met for the first time. */
+const writeRareUnit: WriteSequence = (source, at, end, target, to) => {
+  const unit = source.getUint16(at, true);
+  const next = at + 2 < end ? source.getUint16(at + 2, true) : 0;
+  if (unit >> 10 === highSurrogates && next >> 10 === lowSurrogates) {
+    return counts(4, writeCodePoint(target, to, 0x10000 + ((unit & 0x3ff) << 10) + (next & 0x3ff)) - to);
+  }
+  const written = writeCodePoint(target, to, unit) - to;
+  knownUnits[unit] = packed(target, to, written);
+  return counts(2, written);
+};
 
 /**
  * Up to three bytes, with their count in the fourth; zero for more. Writing all four and moving on by the count
