@@ -1,7 +1,7 @@
 import { type Batches, totalRows } from "../core/batch.ts";
 import { hasCode, TidemarkError } from "../core/errors.ts";
 import { displayName, type Key } from "../core/schema.ts";
-import type { Observation, PageLimit, Position } from "../core/source.ts";
+import type { Mark, Observation, PageLimit, Position } from "../core/source.ts";
 import { changeMaker, writeChangeFile } from "../manifest/change-file.ts";
 import type { ChangeFile, PendingRange, Slot, TableState } from "../manifest/manifest.ts";
 import { longestStreak, planUpheaval, type Reload, rangesAhead, streakAfter } from "./plan.ts";
@@ -115,7 +115,9 @@ export async function pullPage(session: TableSession, limit: PageLimit, count: R
     }));
   const covers = { after: window.after, through: through.position };
   const kind = window.isReplay ? "replay" : "changes";
-  return work.commit({ kind, covers, files }, cursor, (reading) => fillPage(reading, { ...window, through }));
+  // The end of a window that is already open was confirmed with its first page.
+  const readAt = window.through ? undefined : through;
+  return work.commit({ kind, covers, files, readAt }, cursor, (reading) => fillPage(reading, { ...window, through }));
 }
 
 /** One attempt at a slot: read, write a file, check the source again, commit. */
@@ -124,7 +126,8 @@ export interface SlotWork {
   observation: Observation;
   write(version: Position, changes: Batches): Promise<ChangeFile[]>;
   commit(
-    commit: Commit & { files: ChangeFile[] },
+    /** `readAt` is the point in the source's history that the rows show, where that is newer than the observation. */
+    commit: Commit & { files: ChangeFile[]; readAt?: Mark },
     cursor: Key | undefined,
     transition: (reading: Reading) => Transition,
   ): Promise<boolean>;
@@ -147,9 +150,9 @@ export async function startSlot(session: TableSession, slot: Slot): Promise<Slot
     start,
     observation,
     write: (version, changes) => writeChangeFile(lake, { ...file, version }, changes),
-    async commit(commit, cursor, transition) {
+    async commit({ readAt = observation.now, ...commit }, cursor, transition) {
       // Clean-up, a truncate or a restore during the read gives wrong rows and no error.
-      const afterwards = await session.observeAgain();
+      const afterwards = await session.observeAgain([readAt]);
       if (planUpheaval(start, afterwards, settings)) {
         await session.discard(commit.files);
         return false;

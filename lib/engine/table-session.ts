@@ -1,7 +1,7 @@
 import { invariant, TidemarkError } from "../core/errors.ts";
 import { displayName, tableId } from "../core/schema.ts";
 import type { TableSettings } from "../core/settings.ts";
-import type { Bookmark, Observation, Source } from "../core/source.ts";
+import type { Bookmark, Mark, Observation, Source } from "../core/source.ts";
 import { type ChangeFile, lakeFormat, type Manifest, type TableState } from "../manifest/manifest.ts";
 import { changeFileRef, type TableLake } from "../manifest/table-lake.ts";
 import { bookmarkOf, settle, type Transition } from "./transitions.ts";
@@ -62,8 +62,10 @@ export class TableSession {
     return this.#observation ?? this.observeAgain();
   }
 
-  observeAgain(): Promise<Observation> {
-    return this.#survey(this.#head && bookmarkOf(this.#head.state));
+  /** The source's history must still hold the marks in the head, and these too. */
+  observeAgain(alsoSeen: Mark[] = []): Promise<Observation> {
+    const bookmark = this.#head && bookmarkOf(this.#head.state);
+    return this.#survey(bookmark && { ...bookmark, seen: [...bookmark.seen, ...alsoSeen] });
   }
 
   /** With the source's present position, which an observation in the middle of a load may not have looked for. */

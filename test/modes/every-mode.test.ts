@@ -180,3 +180,23 @@ test.for(["temporal", "rowversion", "timestamp"])(
     expect((await sync())["dbo.t"].outcome).toBe("idle");
   },
 );
+
+test.for(["change-tracking", "cdc", "rowversion"])(
+  "in mode %s, a restore that undoes only the rows just read does not leave them in the lake",
+  async (mode, { database, start, store, sync, pairs }) => {
+    await database.run("EXEC standin.behave 'restoreChangesFork', 0");
+    await start(settingsOf(mode), columns);
+    // A snapshot transaction would still be open, and the restore would cut it.
+    await database.run("ALTER DATABASE CURRENT SET ALLOW_SNAPSHOT_ISOLATION OFF");
+    const restore = await database.backUp();
+    await database.run("UPDATE dbo.t SET v = 5 WHERE id = 1");
+    store.after("upload", /batch-/, restore);
+    store.after("createIfAbsent", /manifests/, async () => {
+      // The source's position passes the one that was read, before the next look at it.
+      for (const v of [6, 7, 8]) await database.run(`UPDATE dbo.t SET v = ${v} WHERE id = 2`);
+    });
+    await sync();
+    await sync();
+    expect(await pairs()).toBe("1:1 2:8");
+  },
+);
