@@ -152,7 +152,8 @@ export async function startSlot(session: TableSession, slot: Slot): Promise<Slot
     write: (version, changes) => writeChangeFile(lake, { ...file, version }, changes),
     async commit({ readAt = observation.now, ...commit }, cursor, transition) {
       // Clean-up, a truncate or a restore during the read gives wrong rows and no error.
-      const afterwards = await session.observeAgain([readAt]);
+      // How far capture has come counts only once it is committed: it may have been measured after a restore.
+      const afterwards = await session.observeAgain([{ ...readAt, capturedUntil: undefined }]);
       if (planUpheaval(start, afterwards, settings)) {
         await session.discard(commit.files);
         return false;
