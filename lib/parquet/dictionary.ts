@@ -1,5 +1,5 @@
 import type { Vector } from "../core/batch.ts";
-import { copyBytes } from "../rows/bytes.ts";
+import { copyBytes, resized } from "../rows/bytes.ts";
 import { paddedView, paddingBytes } from "./packed-batch.ts";
 import { Scratch } from "./scratch.ts";
 
@@ -15,10 +15,10 @@ const scratch = new Scratch();
 /** The distinct values of a column chunk. */
 export class Dictionary {
   entries = 0;
-  private values = new DataView(new ArrayBuffer(256));
+  private values: DataView = new DataView(new ArrayBuffer(256));
   private valueBytes = 0;
-  private table = new Int32Array(16 * entryWords);
-  private hashes = new Int32Array(16);
+  private table: Int32Array = new Int32Array(16 * entryWords);
+  private hashes: Int32Array = new Int32Array(16);
   /** Open addressing, at most a quarter full. A slot holds an entry's index plus one. */
   private slots = new Uint16Array(64);
 
@@ -94,7 +94,9 @@ export class Dictionary {
     if (this.entries === this.hashes.length) this.grow();
     const index = this.entries++;
     const needed = this.valueBytes + length + paddingBytes;
-    if (needed > this.values.byteLength) this.values = new DataView(grown(this.values, 2 * needed));
+    if (needed > this.values.byteLength) {
+      this.values = new DataView(resized(new Int32Array(this.values.buffer), Math.ceil(needed / 2)).buffer);
+    }
     const { table } = this;
     const first = firstWord(view, start, length);
     const last = lastWord(view, start, length);
@@ -108,8 +110,8 @@ export class Dictionary {
   }
 
   private grow(): void {
-    this.table = new Int32Array(grown(this.table, 2 * this.table.byteLength));
-    this.hashes = new Int32Array(grown(this.hashes, 2 * this.hashes.byteLength));
+    this.table = resized(this.table, 2 * this.table.length);
+    this.hashes = resized(this.hashes, 2 * this.hashes.length);
     this.slots = new Uint16Array(2 * this.slots.length);
     for (let index = 0; index < this.entries; index++) this.place(index);
   }
@@ -167,10 +169,4 @@ function isConstant({ validity, offsets, values }: Vector, rows: number): boolea
 function mix(word: number): number {
   const product = Math.imul(word, 0x9e3779b1);
   return product ^ (product >>> 15);
-}
-
-function grown({ buffer }: ArrayBufferView, bytes: number): ArrayBuffer {
-  const larger = new Uint8Array(bytes);
-  larger.set(new Uint8Array(buffer));
-  return larger.buffer;
 }

@@ -26,3 +26,10 @@ export function copyBytes(source: DataView, at: number, length: number, target: 
 export function wordsOf(bytes: Uint8Array): Int32Array {
   return new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2);
 }
+
+/** A longer copy. */
+export function resized(array: Int32Array, length: number): Int32Array {
+  const larger = new Int32Array(length);
+  larger.set(array);
+  return larger;
+}

@@ -1,3 +1,4 @@
+import { resized } from "./bytes.ts";
 import { compareKeys, hashKey, type Keys } from "./keys.ts";
 
 /** Distinct keys, numbered from 0 in the order they came. A hash finds candidates; the whole key decides. */
@@ -89,10 +90,4 @@ function filterBit(keys: Keys, row: number): number {
 
 function passes(filter: Int32Array, bit: number): boolean {
   return (filter[(bit >>> 5) & (filter.length - 1)] & (1 << bit)) !== 0;
-}
-
-function resized(array: Int32Array, length: number): Int32Array {
-  const larger = new Int32Array(length);
-  larger.set(array);
-  return larger;
 }

@@ -1,3 +1,5 @@
+import { totalRows } from "../core/batch.ts";
+
 /**
  * Keys as runs of 32-bit words, which hash and compare without a string or a BigInt.
  * Two keys are one key exactly when their words are equal, and no key is the start of another.
@@ -15,7 +17,7 @@ export function keyAt(keys: Keys, row: number): Int32Array {
 
 export function joinKeys(lists: Keys[]): Keys {
   const words = joinWords(lists.map(({ words, starts, rows }) => words.subarray(0, starts[rows])));
-  const starts = new Int32Array(lists.reduce((count, { rows }) => count + rows, 1));
+  const starts = new Int32Array(totalRows(lists) + 1);
   let rows = 0;
   for (const list of lists) {
     const firstWord = starts[rows];

@@ -29,7 +29,7 @@ export interface Contestant {
   command(job: Job): Command;
 }
 
-const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
+export const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 
 export function tidemarkCommand({ port, database, tls, out }: Job, ...words: string[]): Command {
   const server = standInConnectionString(port).replace("Encrypt=False", `Encrypt=${Boolean(tls)}`);

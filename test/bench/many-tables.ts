@@ -1,10 +1,9 @@
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { createDatabase } from "../harness/database.ts";
 import { duck, LakeReader } from "../harness/lake-reader.ts";
 import { withBlobLake } from "./blob-lake.ts";
-import { type Job, tidemark } from "./contestants.ts";
+import { type Job, pathOf, tidemark } from "./contestants.ts";
 import { node } from "./measure.ts";
 import type { Entry, Races } from "./race.ts";
 
@@ -56,7 +55,6 @@ export async function manyTables(races: Races): Promise<void> {
 
 /** The same settings for a cold start of the function app and one tick. It is built, so that no loader is timed. */
 function inFunctionsHost(entry: Entry, scratch: string): Entry {
-  const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
   const outfile = join(scratch, "one-tick.mjs");
   return {
     ...entry,

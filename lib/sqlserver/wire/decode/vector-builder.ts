@@ -1,5 +1,5 @@
 import { type LakeType, limits, type Ownership, type Vector } from "../../../core/batch.ts";
-import { viewOf } from "../../../rows/bytes.ts";
+import { resized, viewOf } from "../../../rows/bytes.ts";
 import { fixedWidth } from "../../../rows/cells.ts";
 import type { Conversion } from "./conversion.ts";
 import type { Cells } from "./row-scanner.ts";
@@ -12,7 +12,7 @@ export class VectorBuilder {
   private readonly isVariable: boolean;
   private values = new Uint8Array(0);
   private view = viewOf(this.values);
-  private offsets = new Int32Array(1);
+  private offsets: Int32Array = new Int32Array(1);
   private validity?: Uint8Array;
   private used = 0;
   private rows = 0;
@@ -108,11 +108,7 @@ export class VectorBuilder {
   }
 
   private reserveOffsets(rows: number): Int32Array {
-    if (this.rows + rows >= this.offsets.length) {
-      const larger = new Int32Array(2 * this.rows + rows + 1);
-      larger.set(this.offsets);
-      this.offsets = larger;
-    }
+    if (this.rows + rows >= this.offsets.length) this.offsets = resized(this.offsets, 2 * this.rows + rows + 1);
     return this.offsets;
   }
 }
