@@ -1,16 +1,13 @@
 import { app as functions } from "@azure/functions";
-import { FanOut } from "../lib/azure/fan-out.ts";
+import { azureBackend } from "../lib/azure/backend.ts";
 import { openWorkStorage } from "../lib/azure/work-storage.ts";
-import { type App, openApp } from "../lib/commands/app.ts";
-
-export interface Instance {
-  app: App;
-  fanOut: FanOut;
-}
+import { openApp } from "../lib/commands/app.ts";
+import { FanOut } from "../lib/work/fan-out.ts";
+import type { Instance } from "../lib/work/tick.ts";
 
 let opening: Promise<Instance> | undefined;
 
-/** What this process keeps between invocations: connection pools, Parquet workers and storage clients. */
+/** Kept between invocations. */
 export function instance(): Promise<Instance> {
   opening ??= open().catch((error) => {
     opening = undefined;
@@ -22,7 +19,7 @@ export function instance(): Promise<Instance> {
 async function open(): Promise<Instance> {
   const storage = await openWorkStorage(process.env);
   const app = await openApp(process.env, { warn: console.warn });
-  return { app, fanOut: new FanOut(app, storage) };
+  return { app, fanOut: new FanOut(app, azureBackend(storage)) };
 }
 
 functions.hook.appTerminate(async () => {

@@ -2,7 +2,7 @@ import { app } from "@azure/functions";
 import { workName } from "../lib/azure/names.ts";
 import { poisonMessageEvent } from "../lib/azure/telemetry/events.ts";
 import { sourceOfWakeUp } from "../lib/azure/wake-ups.ts";
-import { work } from "../lib/azure/worker.ts";
+import { work } from "../lib/work/worker.ts";
 import { instance } from "./instance.ts";
 import { reporting } from "./reporting.ts";
 

@@ -1,8 +1,8 @@
 import { app, type InvocationContext } from "@azure/functions";
 import { tickEvent } from "../lib/azure/telemetry/events.ts";
-import { type TickResult, tick } from "../lib/azure/tick.ts";
 import { scheduleOf } from "../lib/config/schedule.ts";
 import { asTidemarkError, TidemarkError } from "../lib/core/errors.ts";
+import { type TickResult, tick } from "../lib/work/tick.ts";
 import { instance } from "./instance.ts";
 import { describe, reporting } from "./reporting.ts";
 

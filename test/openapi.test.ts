@@ -1,8 +1,8 @@
 import { Validator } from "@seriousme/openapi-schema-validator";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { endpoints } from "../functions/http-endpoints.ts";
 import { captureModes } from "../lib/core/settings.ts";
+import { endpoints } from "../lib/http/endpoints.ts";
 import { manifestKinds } from "../lib/log/manifest.ts";
 import { openApiDocument, openApiPaths } from "./harness/openapi.ts";
 

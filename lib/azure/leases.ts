@@ -1,18 +1,12 @@
 import type { BlockBlobClient, ContainerClient } from "@azure/storage-blob";
-import { digest } from "./names.ts";
+import { digest, type Lease, type Leases } from "../work/backend.ts";
 import { creating, unless } from "./work-storage.ts";
-
-export interface Lease {
-  /** True once a renewal has found that someone else holds it. */
-  isLost(): boolean;
-  release(): Promise<void>;
-}
 
 /** How soon the work of a dead instance is free again. */
 const leaseSeconds = 30;
 
-/** Claims that hold across instances and end with their holder. They only save work; commits do not rely on them. */
-export class Leases {
+/** Each is the lease of an empty blob, so it holds across instances. */
+export class BlobLeases implements Leases {
   readonly #container: ContainerClient;
 
   constructor(container: ContainerClient) {
@@ -23,7 +17,6 @@ export class Leases {
     return this.#acquire(`claims/${digest(name)}`);
   }
 
-  /** One of a pool's `size` places, if any is free. */
   async claimPlace(pool: string, size: number): Promise<Lease | undefined> {
     for (let place = 0; place < size; place++) {
       const lease = await this.#acquire(`${poolFolder(pool)}${place}`);

@@ -1,29 +1,17 @@
 import type { ContainerClient } from "@azure/storage-blob";
-import type { TableRef } from "../commands/table-selection.ts";
+import type { Task, TaskBoard } from "../work/backend.ts";
 import { creating, unless } from "./work-storage.ts";
-
-/** Work on one table that waits for workers: its backlog, or a job that someone asked for. */
-export interface Task {
-  id: string;
-  kind: "backlog" | "job";
-  ref: TableRef;
-  /** How many workers could usefully share it. */
-  workers: number;
-  /** When a worker last turned to it; 0 before the first. */
-  lastTurnMs: number;
-}
 
 const folder = "tasks/";
 
 /** One empty blob a task. All of it is in the blob's metadata, so one listing reads the whole board. */
-export class TaskBoard {
+export class BlobTaskBoard implements TaskBoard {
   readonly #container: ContainerClient;
 
   constructor(container: ContainerClient) {
     this.#container = container;
   }
 
-  /** The task that has waited longest for a turn comes first. */
   async list(): Promise<Task[]> {
     const tasks = (await unless([404], ({ abortSignal }) => this.#readAll(abortSignal))) ?? [];
     return tasks.sort((a, b) => a.lastTurnMs - b.lastTurnMs);
@@ -35,7 +23,6 @@ export class TaskBoard {
     );
   }
 
-  /** False when the task has been removed meanwhile. */
   async update(task: Task): Promise<boolean> {
     return (await unless([404], (options) => this.#blob(task).setMetadata(encode(task), options))) !== undefined;
   }

@@ -1,6 +1,6 @@
-import type { Job } from "../azure/jobs.ts";
 import type { RunPage } from "../commands/runs.ts";
 import type { TableStatus } from "../commands/status.ts";
+import type { Job } from "../work/jobs.ts";
 
 export interface Problem {
   code: string;

@@ -1,10 +1,11 @@
 import { expect, vi } from "vitest";
-import { FanOut } from "../../lib/azure/fan-out.ts";
-import { Leases } from "../../lib/azure/leases.ts";
-import { tick } from "../../lib/azure/tick.ts";
+import { azureBackend } from "../../lib/azure/backend.ts";
+import { BlobLeases } from "../../lib/azure/leases.ts";
 import { openWorkStorage } from "../../lib/azure/work-storage.ts";
-import { work } from "../../lib/azure/worker.ts";
 import { openApp } from "../../lib/commands/app.ts";
+import { FanOut } from "../../lib/work/fan-out.ts";
+import { tick } from "../../lib/work/tick.ts";
+import { work } from "../../lib/work/worker.ts";
 import { trackedTable } from "../harness/scenario.ts";
 import { test as cloudTest, failures } from "./cloud.ts";
 
@@ -13,7 +14,10 @@ const test = cloudTest.extend({
   instance: async ({ cloud, azurite, database, env, folder, clock }, use) => {
     await cloud.configure({ connections: 4, tables: { "dbo.*": { rangeRows: 2 } } });
     const app = await openApp(env, { cwd: folder, runtime: clock });
-    const fanOut = new FanOut(app, await openWorkStorage({ AzureWebJobsStorage: azurite.connectionString }));
+    const fanOut = new FanOut(
+      app,
+      azureBackend(await openWorkStorage({ AzureWebJobsStorage: azurite.connectionString })),
+    );
     const ref = (name: string) => ({ source: database.name, table: { schema: "dbo", name } });
     await use({
       app,
@@ -66,7 +70,7 @@ test("no more workers run than the source has connections for", async ({ databas
   await database.run(table("a", 2));
   await instance.post("a", 100);
   await cloud.queue.clearMessages();
-  const elsewhere = new Leases(cloud.work);
+  const elsewhere = new BlobLeases(cloud.work);
   const places = [];
   for (let n = 0; n < 3; n++) places.push(await elsewhere.claimPlace(`workers of ${database.name}`, 3));
 

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { Jobs } from "../../lib/azure/jobs.ts";
-import { Leases } from "../../lib/azure/leases.ts";
-import { TaskBoard } from "../../lib/azure/task-board.ts";
+import { BlobJobs } from "../../lib/azure/jobs.ts";
+import { BlobLeases } from "../../lib/azure/leases.ts";
+import { BlobTaskBoard } from "../../lib/azure/task-board.ts";
 import { wakeWorkers } from "../../lib/azure/wake-ups.ts";
 import { openWorkStorage } from "../../lib/azure/work-storage.ts";
 import { startAzurite } from "../harness/azurite.ts";
@@ -29,7 +29,7 @@ async function stallingStorage(stalls: (request: string) => boolean) {
 test("shared work goes on although every request stalls once", async () => {
   let requests = 0;
   const storage = await stallingStorage(() => requests++ % 2 === 0);
-  const [board, jobs, leases] = [TaskBoard, Jobs, Leases].map((Part) => new Part(storage.container));
+  const [board, jobs, leases] = [BlobTaskBoard, BlobJobs, BlobLeases].map((Part) => new Part(storage.container));
 
   await board.put({ id: "t", lastTurnMs: 0 });
   expect(await board.update({ id: "t", lastTurnMs: 1 })).toBe(true);
@@ -53,7 +53,7 @@ test("shared work goes on although every request stalls once", async () => {
 test("an account that never answers fails a request within a minute", async () => {
   let stalls = 0;
   const { container } = await stallingStorage(() => ++stalls > 0);
-  await expect(new TaskBoard(container).list()).rejects.toMatchObject({
+  await expect(new BlobTaskBoard(container).list()).rejects.toMatchObject({
     code: "WORK_STORAGE_FAILED",
     message: expect.stringContaining("ETIMEDOUT"),
   });

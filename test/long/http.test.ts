@@ -1,11 +1,11 @@
 import { rm } from "node:fs/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { endpoints } from "../../functions/http-endpoints.ts";
-import { Jobs } from "../../lib/azure/jobs.ts";
-import { jobTurn } from "../../lib/azure/turns.ts";
+import { BlobJobs } from "../../lib/azure/jobs.ts";
 import { openWorkStorage } from "../../lib/azure/work-storage.ts";
 import { openApp } from "../../lib/commands/app.ts";
 import { unlimited } from "../../lib/core/budget.ts";
+import { endpoints } from "../../lib/http/endpoints.ts";
+import { jobTurn } from "../../lib/work/turns.ts";
 import { call, startFunctionApp } from "../harness/function-app.ts";
 import { startFunctionsHost } from "../harness/functions-host.ts";
 import { duck } from "../harness/lake-reader.ts";
@@ -111,7 +111,7 @@ describe("steering", () => {
 
       onReport() {},
     };
-    await jobTurn(turn, new Jobs((await openWorkStorage(app.env)).container), id);
+    await jobTurn(turn, new BlobJobs((await openWorkStorage(app.env)).container), id);
     expect((await app.get(`/jobs/${id}`)).body).toMatchObject({ state: "running" });
     expect(await app.lake.rows("dbo.reloaded")).toEqual(loaded);
 

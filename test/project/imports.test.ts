@@ -36,9 +36,11 @@ const mayImport = {
     "engine",
     "show",
   ],
-  azure: ["core", "store", "config", "engine", "commands"],
+  work: ["core", "config", "engine", "commands"],
+  http: ["core", "config", "commands", "work"],
+  azure: ["core", "store", "commands", "work"],
   cli: ["core", "log", "config", "engine", "commands"],
-  page: ["core", "commands", "azure", "cli"],
+  page: ["core", "commands", "work", "cli"],
 };
 
 test("imports run one way, towards core", () => {

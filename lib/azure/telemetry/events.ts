@@ -1,6 +1,6 @@
 import type { TableReport } from "../../commands/sync-report.ts";
 import { tableId } from "../../core/schema.ts";
-import type { TickResult } from "../tick.ts";
+import type { TickResult } from "../../work/tick.ts";
 
 /** Names, codes and numbers only: no message is sent, so no text from the source can be. */
 export interface TelemetryEvent {

@@ -1,6 +1,6 @@
-import type { HttpRequest } from "@azure/functions";
 import type * as z from "zod";
-import { TidemarkError } from "../lib/core/errors.ts";
+import { TidemarkError } from "../core/errors.ts";
+import type { HttpRequest } from "./messages.ts";
 
 /** A POST's JSON body, or else the parameters in the query and the path. */
 export async function readInput<Input>(
@@ -20,7 +20,7 @@ export async function readInput<Input>(
 }
 
 function queryOf(request: HttpRequest): Record<string, string> {
-  // `code` is the function key, which the host has checked.
+  // `code` is the key, which the host has checked.
   const entries = [...new URL(request.url).searchParams].filter(([name]) => name !== "code");
   const query = Object.fromEntries(entries);
   if (Object.keys(query).length < entries.length) throw badRequest("A parameter is given twice.");
@@ -28,15 +28,20 @@ function queryOf(request: HttpRequest): Record<string, string> {
 }
 
 async function bodyOf(request: HttpRequest, longestBodyBytes: number): Promise<unknown> {
-  const body = await request.arrayBuffer();
-  if (body.byteLength > longestBodyBytes) {
-    throw new TidemarkError("BODY_TOO_LARGE", {
-      message: `The body has ${body.byteLength} bytes, and the limit is ${longestBodyBytes}.`,
-      remedy: "Send one table's name and the options, and nothing else. Split a long list of keys.",
-    });
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of request.body ?? []) {
+    bytes += chunk.byteLength;
+    if (bytes > longestBodyBytes) {
+      throw new TidemarkError("BODY_TOO_LARGE", {
+        message: `The body has more than the limit of ${longestBodyBytes} bytes.`,
+        remedy: "Send one table's name and the options, and nothing else. Split a long list of keys.",
+      });
+    }
+    chunks.push(chunk);
   }
   try {
-    return JSON.parse(new TextDecoder().decode(body));
+    return JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)));
   } catch {
     throw badRequest("The body is not JSON.");
   }

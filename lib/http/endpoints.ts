@@ -1,18 +1,18 @@
-import type { HttpRequest, HttpResponseInit } from "@azure/functions";
 import * as z from "zod";
-import type { Job, JobAction } from "../lib/azure/jobs.ts";
-import { withSamples } from "../lib/azure/turns.ts";
-import { approve, waitingTables } from "../lib/commands/approve.ts";
-import { prepareErasure, recordErasure } from "../lib/commands/erase.ts";
-import { planTables } from "../lib/commands/plan.ts";
-import { request } from "../lib/commands/requests.ts";
-import { listRuns } from "../lib/commands/runs.ts";
-import { status } from "../lib/commands/status.ts";
-import { lakeTable, type Table } from "../lib/commands/tables.ts";
-import { TidemarkError } from "../lib/core/errors.ts";
-import { readInput } from "./http-input.ts";
-import { statusPage } from "./http-page.ts";
-import type { Instance } from "./instance.ts";
+import { approve, waitingTables } from "../commands/approve.ts";
+import { prepareErasure, recordErasure } from "../commands/erase.ts";
+import { planTables } from "../commands/plan.ts";
+import { request } from "../commands/requests.ts";
+import { listRuns } from "../commands/runs.ts";
+import { status } from "../commands/status.ts";
+import { lakeTable, type Table } from "../commands/tables.ts";
+import { TidemarkError } from "../core/errors.ts";
+import type { Job, JobAction } from "../work/jobs.ts";
+import type { Instance } from "../work/tick.ts";
+import { withSamples } from "../work/turns.ts";
+import { readInput } from "./input.ts";
+import type { HttpRequest, HttpResponse } from "./messages.ts";
+import { statusPage } from "./page.ts";
 
 export interface Endpoint {
   method: "GET" | "POST";
@@ -20,7 +20,7 @@ export interface Endpoint {
   path: string;
   /** The parameters of a GET, or the JSON body of a POST. */
   input?: z.ZodType;
-  answer(call: Call): Promise<HttpResponseInit>;
+  answer(call: Call): Promise<HttpResponse>;
 }
 
 interface Call {
@@ -122,16 +122,16 @@ export const endpoints: Endpoint[] = [
 function endpoint<Input>(
   route: `${Endpoint["method"]} /${string}`,
   input: z.ZodType<Input>,
-  handle: (input: Input, instance: Instance) => Promise<HttpResponseInit>,
+  handle: (input: Input, instance: Instance) => Promise<HttpResponse>,
   longestBodyBytes?: number,
 ): Endpoint {
   const [method, path] = route.split(" ") as [Endpoint["method"], string];
-  const answer = async ({ request, params, instance }: Call): Promise<HttpResponseInit> =>
+  const answer = async ({ request, params, instance }: Call): Promise<HttpResponse> =>
     handle(await readInput(request, params, input, longestBodyBytes), await instance());
   return { method, path, input, answer };
 }
 
-async function accepted(fanOut: Instance["fanOut"], { name, ref }: Table, work: JobAction): Promise<HttpResponseInit> {
+async function accepted(fanOut: Instance["fanOut"], { name, ref }: Table, work: JobAction): Promise<HttpResponse> {
   const job = viewOf(await fanOut.submit({ ...work, table: name, ref }));
   return { status: 202, headers: { location: job.statusUrl, "retry-after": "5" }, jsonBody: job };
 }

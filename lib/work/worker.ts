@@ -3,8 +3,8 @@ import type { SyncResult } from "../commands/sync.ts";
 import type { TableReport } from "../commands/sync-report.ts";
 import { unlimited } from "../core/budget.ts";
 import { type Deadline, deadlineAfter, minuteMs } from "../core/runtime.ts";
+import type { Task } from "./backend.ts";
 import { connectionShares, workerPool } from "./fan-out.ts";
-import type { Task } from "./task-board.ts";
 import { type Shift, syncWhatIsSmall } from "./tick.ts";
 import { jobTurn, syncTurn } from "./turns.ts";
 

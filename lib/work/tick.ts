@@ -6,9 +6,13 @@ import { asTidemarkError, type ErrorReport } from "../core/errors.ts";
 import { deadlineAfter, minuteMs } from "../core/runtime.ts";
 import { connectionShares, type FanOut } from "./fan-out.ts";
 
-export interface Shift {
+/** What a host keeps open: connection pools, Parquet workers and storage clients. */
+export interface Instance {
   app: App;
   fanOut: FanOut;
+}
+
+export interface Shift extends Instance {
   onReport(report: TableReport): void;
 }
 

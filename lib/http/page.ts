@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import type { HttpResponseInit } from "@azure/functions";
+import type { HttpResponse } from "./messages.ts";
 
 /** One document, since a browser would not send the function key along with a request for a script. */
-export async function statusPage(): Promise<HttpResponseInit> {
+export async function statusPage(): Promise<HttpResponse> {
   const [html, style, script] = await Promise.all(["index.html", "style.css", "main.js"].map(readBuilt));
   const policy = [
     "default-src 'none'",

@@ -1,6 +1,6 @@
 import { STATUS_CODES } from "node:http";
-import type { HttpResponseInit } from "@azure/functions";
-import { type ErrorCode, isTransient, type TidemarkError } from "../lib/core/errors.ts";
+import { type ErrorCode, isTransient, type TidemarkError } from "../core/errors.ts";
+import type { HttpResponse } from "./messages.ts";
 
 /** Any other error is no fault of the caller's. */
 const statuses: Partial<Record<ErrorCode, number>> = {
@@ -21,7 +21,7 @@ const statuses: Partial<Record<ErrorCode, number>> = {
 };
 
 /** An RFC 9457 problem, with the error's code and remedy as its extensions. */
-export function problem(error: TidemarkError, headers: Record<string, string> = {}): HttpResponseInit {
+export function problem(error: TidemarkError, headers: Record<string, string> = {}): HttpResponse {
   const status = statusOf(error);
   const { code, message: detail, remedy } = error;
   return {

@@ -2,30 +2,26 @@ import type { App, AppSource } from "../commands/app.ts";
 import type { TableReport } from "../commands/sync-report.ts";
 import { TidemarkError } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
-import { type Job, type JobRequest, Jobs } from "./jobs.ts";
-import { Leases } from "./leases.ts";
-import { digest } from "./names.ts";
-import { type Task, TaskBoard } from "./task-board.ts";
-import { wakeWorkers } from "./wake-ups.ts";
-import type { WorkStorage } from "./work-storage.ts";
+import { digest, type Leases, type Task, type TaskBoard, type WorkBackend } from "./backend.ts";
+import type { Job, JobRequest, Jobs } from "./jobs.ts";
 
 /**
- * Shares large work among instances. Tasks wait on a board, each source has a fixed number of places for workers,
- * and a queue message wakes a worker for each free place. So the queue holds no work, and can lose or repeat anything.
+ * Shares large work among workers. Tasks wait on a board, each source has a fixed number of places for workers,
+ * and the host wakes a worker for each free place.
  */
 export class FanOut {
   readonly board: TaskBoard;
   readonly leases: Leases;
   readonly jobs: Jobs;
   readonly #app: App;
-  readonly #storage: WorkStorage;
+  readonly #backend: WorkBackend;
 
-  constructor(app: App, storage: WorkStorage) {
+  constructor(app: App, backend: WorkBackend) {
     this.#app = app;
-    this.#storage = storage;
-    this.board = new TaskBoard(storage.container);
-    this.leases = new Leases(storage.container);
-    this.jobs = new Jobs(storage.container);
+    this.#backend = backend;
+    this.board = backend.board;
+    this.leases = backend.leases;
+    this.jobs = backend.jobs;
   }
 
   /** Has a worker carry out the request. `jobs.read(id)` tells how far it has got. */
@@ -77,7 +73,7 @@ export class FanOut {
   async #wake(source: AppSource, tasks: Task[]): Promise<void> {
     const useful = tasks.reduce((sum, { workers }) => sum + workers, 0);
     const working = await this.leases.placesTaken(workerPool(source));
-    await wakeWorkers(this.#storage, source.name, Math.min(useful, connectionShares(source).workers) - working);
+    await this.#backend.wake(source.name, Math.min(useful, connectionShares(source).workers) - working);
   }
 }
 
