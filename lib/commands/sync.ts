@@ -85,7 +85,7 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   const listing = selectors ? undefined : listHeads(store, source.name).catch(() => undefined);
   try {
     records = await readRecords(store, source.name, listing);
-    // Its thread takes as long to start as the login does.
+    // The writer can be loaded while the login is under way.
     if (isLikelyBusy(records.summary, runtime.nowMs())) app.lake.parquet.warmUp("writing");
     ({ tables, ...records } = await surveySource(app, selection, records));
   } catch (error) {

@@ -1,7 +1,4 @@
-import type { Field } from "../core/batch.ts";
 import type { RecordShape } from "../core/parquet.ts";
-import { FileEncoder, type RowGroupLimits } from "./file-encoder.ts";
-import type { PackedBatch } from "./packed-batch.ts";
 import { loadSnappy } from "./page-encoder.ts";
 import type { decodeRows } from "./rows-decoder.ts";
 
@@ -57,21 +54,7 @@ export function createCodec(): (request: Request) => Promise<Reply> {
 }
 
 function createJobs() {
-  const files = new Map<number, FileEncoder>();
-  function encoderOf(file: number, fields: Field[]): FileEncoder {
-    const encoder = files.get(file) ?? new FileEncoder(fields);
-    files.set(file, encoder);
-    return encoder;
-  }
   return {
-    append: (file: number, fields: Field[], batch: PackedBatch, limits: RowGroupLimits) =>
-      encoderOf(file, fields).append(batch, limits),
-    finish(file: number, fields: Field[]) {
-      const encoder = encoderOf(file, fields);
-      files.delete(file);
-      return encoder.finish();
-    },
-    forget: (file: number) => files.delete(file),
     // A write that is waiting need not wait for this too. A failure is met again by the read.
     prepareToRead: () => void loadDecoder().catch(() => {}),
     decodeRows: async (...input: Parameters<typeof decodeRows>) => (await loadDecoder()).decodeRows(...input),

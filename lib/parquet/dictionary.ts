@@ -1,6 +1,6 @@
 import type { Vector } from "../core/batch.ts";
 import { copyBytes, resized, Scratch } from "../rows/bytes.ts";
-import { paddedView, paddingBytes } from "./packed-batch.ts";
+import { paddedView, paddingBytes } from "./padded.ts";
 
 /** Past this many, looking values up misses the processor's cache, and saves little over Snappy. */
 const maxEntries = 16_384;

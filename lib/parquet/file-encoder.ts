@@ -1,8 +1,8 @@
-import { type Field, totalRows } from "../core/batch.ts";
+import { type Batch, type Field, totalRows } from "../core/batch.ts";
 import { ChunkBuilder } from "./chunk-builder.ts";
 import { type Column, columnOf } from "./column-types.ts";
 import { encodeFooter, magic, type RowGroup } from "./file-metadata.ts";
-import { type PackedBatch, unpackVector } from "./packed-batch.ts";
+import { padded } from "./padded.ts";
 
 /** A compacted file has one to two million rows. A lower limit would cut a small row group off its end. */
 const rowGroupRows = 2 * 1024 * 1024;
@@ -29,14 +29,16 @@ export class FileEncoder {
   private openRows = 0;
   private offset = magic.length;
 
-  constructor(fields: Field[]) {
+  constructor(private readonly fields: Field[]) {
     this.columns = fields.map(columnOf);
     this.chunks = this.columns.map((column) => new ChunkBuilder(column));
   }
 
-  append(batch: PackedBatch, limits: RowGroupLimits): Pages | undefined {
-    for (const [index, chunk] of this.chunks.entries()) chunk.append(unpackVector(batch, index), batch.rows);
-    this.openRows += batch.rows;
+  append({ rows, vectors }: Batch, limits: RowGroupLimits): Pages | undefined {
+    const { fields, chunks } = this;
+    if (vectors.length !== fields.length) throw new Error(`a batch has ${vectors.length} of ${fields.length} fields`);
+    for (const [index, chunk] of chunks.entries()) chunk.append(padded(fields[index], vectors[index], rows), rows);
+    this.openRows += rows;
     if (this.openRows >= rowGroupRows || this.total("bytes") >= limits.bytes) return this.endRowGroup();
     if (this.total("memoryBytes") < limits.memoryBytes) return undefined;
     const data = this.takePages();

@@ -2,11 +2,13 @@ import type { Batches, Field } from "../core/batch.ts";
 import type { FileRef, Parquet } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
 import { briefly, inThreadPool, workerPool } from "./codec-pool.ts";
-import { BufferPool } from "./packed-batch.ts";
+import { unwritable } from "./errors.ts";
 import { readFile, type Selection, unreadable } from "./read-file.ts";
 import { describeFile } from "./statistics.ts";
 import { StoredFile } from "./stored-file.ts";
-import { unwritable, writeFile } from "./write-file.ts";
+
+/** An idle run does without the encoders and Snappy. */
+const loadWriter = () => import("./write-file.ts");
 
 const mebibyte = 1024 * 1024;
 /** The rest of a row group waits on disk, which makes 512 MB in all. A Function's temporary disk has 800. */
@@ -18,8 +20,6 @@ export function openParquet({ inThread = false } = {}): Parquet {
   const writing = new MemoryShare({ total: 64 * mebibyte, most: 32 * mebibyte, least: 4 * mebibyte });
   const limits = () => ({ memoryBytes: writing.bytes(), bytes: writing.bytes() * rowGroupPerMemory });
   const reading = new MemoryShare({ total: 16 * mebibyte, most: 16 * mebibyte, least: 2 * mebibyte });
-  const buffers = new BufferPool(3);
-  let filesStarted = 0;
 
   async function* read(store: Store, file: FileRef, fields: Field[], selection: Selection): Batches {
     reading.users++;
@@ -35,7 +35,7 @@ export function openParquet({ inThread = false } = {}): Parquet {
     async write(store, path, fields, batches) {
       writing.users++;
       try {
-        return await writeFile({ pool, buffers, id: filesStarted++, limits }, store, path, fields, batches);
+        return await (await loadWriter()).writeFile(limits, store, path, fields, batches);
       } finally {
         writing.users--;
       }
@@ -63,8 +63,9 @@ export function openParquet({ inThread = false } = {}): Parquet {
       }),
 
     warmUp(purpose) {
-      if (purpose === "writing") return pool.lease(0).release();
-      // A failure is met again by the read.
+      // A failure is met again by the write or the read.
+      loadWriter().catch(() => {});
+      if (purpose === "writing") return;
       briefly(pool, 0, (lease) => lease.run("prepareToRead", [])).catch(() => {});
     },
     close: () => pool.close(),

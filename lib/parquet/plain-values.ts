@@ -3,7 +3,7 @@ import type { Vector } from "../core/batch.ts";
 import { copyBytes, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
 import { bitAt, cellAt, decimalShape } from "../rows/cells.ts";
 import { type Column, physical } from "./column-types.ts";
-import { paddedView, paddingBytes } from "./packed-batch.ts";
+import { paddedView, paddingBytes } from "./padded.ts";
 
 const scratch = new Scratch();
 

@@ -11,7 +11,7 @@ parentPort?.on("message", async (request: Request) => {
   const reply = await run(request);
   const movable = request.job === "decodeRecords" ? [] : buffersIn(reply, new Set());
   parentPort?.postMessage(reply, [...movable]);
-  if (request.job === "decodeRows" || request.job === "decodeScatteredRows" || request.job === "append")
+  if (request.job === "decodeRows" || request.job === "decodeScatteredRows")
     nowhere.postMessage(null, [...buffersIn(request.input, new Set())]);
 });
 

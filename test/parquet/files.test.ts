@@ -230,7 +230,7 @@ describe("writing", () => {
       return 0;
     }
     await parquet.write({ ...store, upload }, newPath(), [id], counted());
-    expect([...readAtEachPiece]).toEqual([0, 33, 65, 72]);
+    expect([...readAtEachPiece]).toEqual([0, 32, 64, 72]);
   });
 
   test("a huge value is kept whole", async () => {

@@ -51,5 +51,5 @@ test("a row group has two million rows though they do not fit in memory, and no 
 
 test("without a temporary folder the row groups are smaller, and the rows are all there", async () => {
   vi.stubEnv("TMPDIR", join(tmpdir(), "tidemark-no-such-folder"));
-  expect(await rowGroupsOf("small.parquet", 19)).toEqual([10, 8, 1]);
+  expect(await rowGroupsOf("small.parquet", 19)).toEqual([9, 8, 2]);
 });
