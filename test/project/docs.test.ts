@@ -1,9 +1,9 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { errorCodes } from "../../lib/core/errors.ts";
+import { pages as everyPage, proseOf, read } from "../docs/markdown.ts";
 
-const read = (path: string) => readFileSync(path, "utf8");
 const pages = readdirSync("docs").filter((name) => name.endsWith(".md"));
 const all = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map((match) => match.slice(1));
 
@@ -22,13 +22,22 @@ test("the guarantees page cites tests that exist", () => {
   expect(cited.filter(([name, path]) => !read(path).includes(name))).toEqual([]);
 });
 
-test("the README lists every page, and every link leads to a file", () => {
+test("the README lists every page", () => {
   expect(pages.filter((name) => !read("README.md").includes(`docs/${name}`))).toEqual([]);
-  for (const page of ["README.md", ...pages.map((name) => join("docs", name))]) {
-    const targets = all(read(page), /\]\((?!https?:|#)([^)#\s]+)[^)]*\)/g).flat();
-    expect(
-      targets.filter((target) => !existsSync(join(dirname(page), target))),
-      page,
-    ).toEqual([]);
-  }
+});
+
+test("every link leads to a file, and to a heading in it", () => {
+  const anchorOf = ([heading]: string[]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w\- ]/g, "")
+      .replaceAll(" ", "-");
+  const broken = everyPage.flatMap((page) =>
+    all(proseOf(read(page)), /\]\((?!https?:)([^)#\s]*)#?([^)]*)\)/g).flatMap(([target, anchor]) => {
+      const path = target ? join(dirname(page), target) : page;
+      const anchors = () => all(proseOf(read(path)), /^#+ (.*)/gm).map(anchorOf);
+      return existsSync(path) && (!anchor || anchors().includes(anchor)) ? [] : [`${page}: ${target}#${anchor}`];
+    }),
+  );
+  expect(broken).toEqual([]);
 });
