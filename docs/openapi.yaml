@@ -147,6 +147,19 @@ paths:
         "404": { $ref: "#/components/responses/NotFound" }
         5XX: { $ref: "#/components/responses/Failure" }
 
+  /sync:
+    post:
+      operationId: sync
+      summary: Sync now, whatever `every` and `heavyWork` say
+      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      responses:
+        "202": { $ref: "#/components/responses/Accepted" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/NoKey" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "413": { $ref: "#/components/responses/TooLarge" }
+        5XX: { $ref: "#/components/responses/Failure" }
+
   /replay:
     post:
       operationId: replay
@@ -394,11 +407,15 @@ components:
       additionalProperties: false
       properties:
         table: { type: string }
-        state: { enum: [current, loading, catching-up, paused, failed] }
+        state: { enum: [current, loading, catching-up, postponed, paused, failed] }
         mode: { enum: [change-tracking, cdc, temporal, rowversion, trigger, timestamp, compare] }
         generation: { type: integer }
         watermark: { type: string }
         lagMs: { type: number, description: How old what readers see may be. }
+        intervalMs: { type: number, description: How long its schedule lets it go without a sync. }
+        overdueMs: { type: number, description: The lag beyond that. Judge the table by this. }
+        nextSyncAt: { type: string, format: date-time, description: It is not due before then. }
+        postponed: { $ref: "#/components/schemas/Postponed" }
         retentionLeftMs: { type: number, description: Until the source may clean up changes that the lake needs. }
         rows: { type: integer, description: "In the Delta table, when it was last current." }
         historyRows: { type: integer, description: "The versions in the history table, where one is kept." }
@@ -434,7 +451,19 @@ components:
           additionalProperties: false
           properties:
             reason:
-              enum: [other-mode, no-snapshot-isolation, no-key, loading, catching-up, paused, failed, not-selected]
+              enum:
+                [
+                  other-mode,
+                  no-snapshot-isolation,
+                  no-key,
+                  loading,
+                  catching-up,
+                  paused,
+                  failed,
+                  not-selected,
+                  not-due,
+                  postponed,
+                ]
             message: { type: string }
         notify:
           type: object
@@ -456,6 +485,17 @@ components:
         notes: { type: array, items: { type: string } }
         waiting: { $ref: "#/components/schemas/Waiting" }
         error: { $ref: "#/components/schemas/Error" }
+
+    Postponed:
+      type: object
+      description: Work that waits for the hours of `heavyWork`. Unless it is `verify`, the table takes no changes meanwhile.
+      required: [work, until]
+      additionalProperties: false
+      properties:
+        work: { enum: [load, reload, rewrite, verify] }
+        reason: { type: string }
+        detail: { type: string }
+        until: { type: string, format: date-time }
 
     Waiting:
       type: array
@@ -492,10 +532,28 @@ components:
         table: { type: string }
         action:
           description: The first thing that a sync would do.
-          enum: [none, load, reload, change-columns, rewrite, move, pull, publish, verify, wait, paused, fail]
+          enum:
+            [
+              none,
+              load,
+              reload,
+              change-columns,
+              rewrite,
+              move,
+              pull,
+              publish,
+              verify,
+              wait,
+              not-due,
+              postponed,
+              paused,
+              fail,
+            ]
         reason: { type: string, description: Why it would reload. }
         detail: { type: string }
         rows: { type: number, description: "To read from the source, by its own estimate." }
+        nextSyncAt: { type: string, format: date-time }
+        postponed: { $ref: "#/components/schemas/Postponed" }
         gains: { type: array, items: { type: string }, description: Columns. }
         loses: { type: array, items: { type: string } }
         waiting: { $ref: "#/components/schemas/Waiting" }

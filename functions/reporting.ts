@@ -36,12 +36,17 @@ export function describe({ code, message, remedy }: ErrorReport): string {
   return `${code}: ${message} ${remedy}`;
 }
 
-function log(context: InvocationContext, { table, outcome, reason, rows, backlog, error }: TableReport): void {
+function log(
+  context: InvocationContext,
+  { table, outcome, reason, rows, backlog, postponed, error }: TableReport,
+): void {
   // Quoted, since a table's name can hold a line break.
   const name = JSON.stringify(table);
   if (error) {
     context.error(`${name} failed. ${describe(error)}`);
-  } else if (outcome !== "idle" && outcome !== "paused") {
+  } else if (outcome === "postponed" && postponed) {
+    context.log(`${name}: its ${postponed.work} waits until ${postponed.until}.`);
+  } else if (!["idle", "not-due", "paused"].includes(outcome)) {
     context.log(
       `${name} ${outcome}${reason ? ` (${reason})` : ""}: ${rows} rows${backlog ? ", with more to come" : ""}.`,
     );

@@ -305,6 +305,18 @@ describe("a typing slip cannot leak a column", () => {
   });
 });
 
+test.for([
+  ["20:00-06:00", /two times of day and a time zone, such as/],
+  ["8pm-6am UTC", /two times of day/],
+  ["25:00-06:00 UTC", /two times of day/],
+  ["20:00-06:00 Europe/Olso", /IANA name, such as/],
+  ["20:00-06:00 EST", /IANA name/],
+  ["00:00-24:00 UTC", /leave it out to allow all hours/],
+])("heavyWork: %s is refused with a remedy", async ([hours, remedy]) => {
+  const loading = load({ "tidemark.yaml": `sources:\n  A:\n    heavyWork: ${hours}` });
+  await expect(loading).rejects.toMatchObject(badConfig(new RegExp(`line 3: heavyWork .*${remedy.source}`)));
+});
+
 test("the schema for editors is current (update it with vitest --update)", async () => {
   await expect(`${JSON.stringify(editorSchema(), null, 2)}\n`).toMatchFileSnapshot("../docs/tidemark.schema.json");
 });

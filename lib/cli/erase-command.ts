@@ -70,7 +70,7 @@ async function erase(invocation: Invocation, selector: string, options: EraseOpt
 
 async function carryOut(app: App, { table, isUnsynced }: PreparedErasure, budget: Budget): Promise<ErrorReport[]> {
   if (isUnsynced) return [(await finishErasure(table, { budget })) ?? []].flat();
-  const { tables, errors, notified } = await sync(app, { tables: [table.ref], budget });
+  const { tables, errors, notified } = await sync(app, { tables: [table.ref], budget, now: true });
   await notified;
   const failures = [...errors, ...tables].flatMap(({ error }) => error ?? []);
   return tables[0]?.outcome === "paused" ? [...failures, tablePaused(table.name)] : failures;

@@ -50,6 +50,6 @@ async function replay(invocation: Invocation, selector: string, options: ReplayO
     version === undefined ? { kind: "reload", purges: purge } : { kind: "replay", version },
     budget,
   );
-  const [report] = await runSync(invocation, [ref], maxSeconds);
+  const [report] = await runSync(invocation, [ref], { maxSeconds, now: true });
   if (report?.outcome === "paused") invocation.reportErrors([tablePaused(report.table)]);
 }

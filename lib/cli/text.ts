@@ -1,4 +1,6 @@
+import { describePostponed, toTheSecond } from "../commands/schedule-text.ts";
 import type { NotifyStatus } from "../commands/status.ts";
+import type { Freshness } from "../commands/summary-entry.ts";
 import type { ErrorReport } from "../core/errors.ts";
 import type { Waiting } from "../core/listing.ts";
 import { dayMs, hourMs, minuteMs } from "../core/runtime.ts";
@@ -29,6 +31,13 @@ export function notifySentences({ pending, deliveredAt, missed }: NotifyStatus =
     deliveredAt && `The last event was delivered at ${deliveredAt}.`,
     missed && `At ${missed.at}, notify passed over ${count(missed.syncPoints, "sync point")} that had expired unsent.`,
   ].filter((sentence) => typeof sentence === "string");
+}
+
+export function scheduleRemark({
+  postponed,
+  nextSyncAt,
+}: Pick<Freshness, "postponed" | "nextSyncAt">): string | undefined {
+  return postponed ? describePostponed(postponed) : nextSyncAt && `next due at ${toTheSecond(nextSyncAt)}`;
 }
 
 type WaitingTable = { table: string; waiting?: Waiting[] };

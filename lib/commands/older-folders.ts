@@ -18,7 +18,7 @@ export async function hideInOlderFolders(
     const head = await older.lake.log.head();
     const { ending, tally, untaken } = await runTable(older, { kind: "hide", observation }, { ...options, head });
     const exposures = tally.exposures && [...(result.tally.exposures ?? []), ...tally.exposures];
-    const isWorse = ending.kind === "failed" || (ending.kind === "unfinished" && result.ending.kind === "done");
+    const isWorse = ending.kind === "failed" || (ending.kind === "unfinished" && result.ending.kind !== "unfinished");
     result = {
       ...result,
       ending: isWorse ? ending : result.ending,

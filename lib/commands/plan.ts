@@ -5,12 +5,17 @@ import type { Waiting } from "../core/listing.ts";
 import type { SourceColumn } from "../core/schema.ts";
 import { describeMigration } from "../engine/plan/migration.ts";
 import { hasOtherFilter } from "../engine/plan/reload.ts";
+import { postponement } from "../engine/plan/schedule.ts";
 import type { Step } from "../engine/plan/types.ts";
 import { canMove } from "../engine/plan.ts";
 import type { RunResult } from "../engine/run.ts";
+import { listHeads } from "../log/heads.ts";
 import { expectedRows, type ReloadReason } from "../log/manifest.ts";
+import type { Postponed } from "../log/summary.ts";
 import type { App } from "./app.ts";
 import { isHistoryBehind, keepsHistory } from "./history-status.ts";
+import { isNotDue, whyNotDue } from "./schedule.ts";
+import { freshnessOf } from "./summary-entry.ts";
 import type { TableSelector } from "./table-selection.ts";
 import { runOn, sourceTables, type Table } from "./tables.ts";
 
@@ -28,31 +33,45 @@ export interface TablePlan {
     | "publish"
     | "verify"
     | "wait"
+    | "not-due"
+    | "postponed"
     | "paused"
     | "fail";
   reason?: ReloadReason;
   detail?: string;
   /** To read from the source, by its own estimate. */
   rows?: number;
+  /** With `not-due`. */
+  nextSyncAt?: string;
+  postponed?: Postponed;
   gains: string[];
   loses: string[];
   waiting: Waiting[];
   error?: ErrorReport;
 }
 
-/** Says what the next sync would do. It asks the source what the planner wants to know, and writes nothing. */
-export async function planTables(app: App, selectors?: TableSelector[]): Promise<TablePlan[]> {
+/** Says what the next scheduled sync would do, or one `now`. It asks the source what the planner wants to know, and writes nothing. */
+export async function planTables(app: App, selectors?: TableSelector[], { now = false } = {}): Promise<TablePlan[]> {
   const tables = await sourceTables(app, selectors, { isTrial: true });
+  const scheduled = new Set(tables.flatMap(({ ref, summary }) => (summary?.nextSync ? ref.source : [])));
+  const heads = new Map(
+    await mapAtOnce([...scheduled], async (it) => [it, await listHeads(app.lake.store, it)] as const),
+  );
   const plans = await mapAtOnce(tables, async (table): Promise<TablePlan> => {
-    const run = await runOn(table, { kind: "sync" }, { budget: unlimited, isTrial: true });
-    return { table: table.name, ...actionOf(table, run), ...columnChanges(run), waiting: table.survey?.waiting ?? [] };
+    const waiting = table.survey?.waiting ?? [];
+    if (!now && table.summary && isNotDue(table, heads.get(table.ref.source))) {
+      const { nextSyncAt, postponed } = freshnessOf(table.summary, app.lake.runtime.nowMs());
+      return { table: table.name, action: whyNotDue(table), nextSyncAt, postponed, gains: [], loses: [], waiting };
+    }
+    const run = await runOn(table, { kind: "sync", now }, { budget: unlimited, isTrial: true });
+    return { table: table.name, ...actionOf(table, run, now), ...columnChanges(run), waiting };
   });
   return plans.sort((a, b) => (a.table < b.table ? -1 : 1));
 }
 
 type Action = Omit<TablePlan, "table" | "gains" | "loses" | "waiting">;
 
-function actionOf(table: Table, { ending, untaken, head, observation }: RunResult): Action {
+function actionOf(table: Table, { ending, untaken, head, observation }: RunResult, now: boolean): Action {
   const { lake, survey, summary } = table;
   if (ending.kind === "paused") return { action: "paused" };
   // Once a move has begun, the old folder has no head to read.
@@ -64,6 +83,8 @@ function actionOf(table: Table, { ending, untaken, head, observation }: RunResul
     return { action: waits ? "wait" : "fail", error: ending.error };
   }
   const rows = observation?.estimatedRows;
+  const next = untaken ?? ending;
+  if ("postponed" in next && next.postponed) return { action: "postponed", postponed: next.postponed };
   if (untaken?.kind === "begin") {
     const { reason, detail } = untaken.reload ?? {};
     return { action: reason ? "reload" : "load", reason, detail, rows };
@@ -94,8 +115,11 @@ function actionOf(table: Table, { ending, untaken, head, observation }: RunResul
   if (state.publishThrough > (summary?.publishedThrough ?? 0)) return { action: "publish" };
   if (keepsHistory(table, state) && isHistoryBehind(summary))
     return { action: "publish", detail: "to its history table" };
-  const isDue = observation && Date.parse(observation.now.at) >= (summary?.idle?.dueAtMs ?? Number.POSITIVE_INFINITY);
-  return isDue || !observation?.tracksChanges ? { action: "verify", rows } : { action: "none" };
+  if (!observation) return { action: "none" };
+  const isDue = Date.parse(observation.now.at) >= (summary?.idle?.dueAtMs ?? Number.POSITIVE_INFINITY);
+  if (!isDue && observation.tracksChanges && !summary?.postponed) return { action: "none" };
+  const postponed = now ? undefined : postponement({ kind: "verify", repairs: true }, state, observation);
+  return { action: postponed ? "postponed" : "verify", postponed, rows };
 }
 
 const actionsOfSteps: Partial<Record<Step["kind"], TablePlan["action"]>> = {

@@ -10,13 +10,14 @@ import { syncPointsFolder, tableFolder } from "../log/paths.ts";
 import { type Absence, latestSyncPoint, type Series, type SyncPoint, syncPointModes } from "../log/sync-points.ts";
 import type { App, AppSource } from "./app.ts";
 import { type HistoryStatus, historyStatus } from "./history-status.ts";
+import { isHeldUp, scheduleNotes } from "./schedule-text.ts";
 import { type Freshness, freshnessOf } from "./summary-entry.ts";
 import type { TableSelector } from "./table-selection.ts";
 import { headOf, lakeTables, type Table } from "./tables.ts";
 
 export interface TableStatus extends Freshness {
   table: string;
-  state: "current" | "loading" | "catching-up" | "paused" | "failed";
+  state: "current" | "loading" | "catching-up" | "postponed" | "paused" | "failed";
   mode?: CaptureModeName;
   generation?: number;
   watermark?: string;
@@ -63,7 +64,7 @@ export async function status(app: App, tables?: TableSelector[]): Promise<TableS
       const { mode } = head?.state ?? {};
       const { point, notify } =
         mode && syncPointModes.includes(mode) ? await latestOf({ source: table.ref.source, mode }) : {};
-      const own = statusOf(table, await historyStatus(table, head?.state), head);
+      const own = withSchedule(table, statusOf(table, await historyStatus(table, head?.state), head));
       const place = placeIn(point, table, own, head?.state);
       const isUnannounced = isLasting(place.notInSyncPoint?.reason) && configurationOf(app, table.ref.source)?.notify;
       if (isUnannounced) own.notes.push("notify sends no event for its changes, because it cannot be in a sync point.");
@@ -126,10 +127,15 @@ function statusOf({ name, lake, source, summary }: Table, history: HistoryStatus
   };
 }
 
+function withSchedule({ summary }: Table, status: TableStatus): TableStatus {
+  const own = { ...status, postponed: summary?.postponed };
+  return { ...own, state: isHeldUp(own) ? "postponed" : own.state, notes: [...scheduleNotes(own), ...own.notes] };
+}
+
 function placeIn(
   point: SyncPoint | undefined,
   { lake }: Table,
-  { error }: TableStatus,
+  { error, state: progress }: TableStatus,
   state?: TableState,
 ): Pick<TableStatus, "syncPoint" | "notInSyncPoint"> {
   const isOwn = ({ path }: { path: string }): boolean => path === lake.paths.delta;
@@ -139,8 +145,9 @@ function placeIn(
   }
   const isOtherMode = state && !syncPointModes.includes(state.mode);
   const { reason: recorded } = point?.leftOut.find(isOwn) ?? {};
-  const stillHolds = isLasting(recorded) || recorded === "not-selected";
-  const found = error ? "failed" : (absenceOf(state) ?? (stillHolds ? recorded : undefined));
+  const stillHolds = isLasting(recorded) || recorded === "not-due" || recorded === "not-selected";
+  const hindrance = error ? "failed" : progress === "postponed" ? progress : absenceOf(state);
+  const found = hindrance ?? (stillHolds ? recorded : undefined);
   const reason = isOtherMode ? "other-mode" : (found ?? "catching-up");
   return { notInSyncPoint: { reason, message: `It is not in the newest sync point, because ${causes[reason]}.` } };
 }
@@ -155,6 +162,8 @@ const causes: Record<Absence, string> = {
   paused: "it is paused",
   failed: "its sync failed",
   "not-selected": "the last sync named other tables",
+  "not-due": "it was not due when the other tables were read",
+  postponed: "it waits for the hours of heavyWork",
 };
 
 function progressOf(state: TableState, publishedThrough = 0): TableStatus["state"] {

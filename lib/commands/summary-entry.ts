@@ -2,15 +2,23 @@
 import { hourMs } from "../core/runtime.ts";
 import { tableId } from "../core/schema.ts";
 import type { Observation } from "../core/source.ts";
+import { intervalMsOf } from "../engine/plan/schedule.ts";
 import type { RunResult } from "../engine/run.ts";
 import { bookmarkOf } from "../engine/transitions.ts";
 import { checksumOf } from "../log/sealed-json.ts";
-import { readSummary, type TableSummary, updateSummary } from "../log/summary.ts";
+import { type Postponed, readSummary, type TableSummary, updateSummary } from "../log/summary.ts";
 import type { Table } from "./tables.ts";
 
 export interface Freshness {
   /** How old what readers see may be. Absent until the table has been current once. */
   lagMs?: number;
+  /** How long its schedule lets it go without a sync. */
+  intervalMs?: number;
+  /** The lag beyond that, by which the table is judged. */
+  overdueMs?: number;
+  /** It is not due before then. */
+  nextSyncAt?: string;
+  postponed?: Postponed;
   /** How long until the source may clean up changes that the lake still needs. */
   retentionLeftMs?: number;
 }
@@ -18,11 +26,20 @@ export interface Freshness {
 export function freshnessOf(entry: TableSummary, nowMs: number): Freshness {
   const { currentAtMs, retentionMs, watermarkAt, clockOffsetMs = 0, captureLagMs = 0 } = entry;
   const expiresAtMs = retentionMs && watermarkAt ? Date.parse(watermarkAt) + retentionMs - clockOffsetMs : undefined;
+  const { intervalMs, nextSync, postponed } = entry;
+  const lagMs = currentAtMs === undefined ? undefined : Math.max(nowMs - currentAtMs, 0) + captureLagMs;
   return {
-    lagMs: currentAtMs === undefined ? undefined : Math.max(nowMs - currentAtMs, 0) + captureLagMs,
+    lagMs,
+    intervalMs,
+    overdueMs: lagMs && Math.max(lagMs - (intervalMs ?? 0), 0),
+    nextSyncAt: nextSync && nextSync.atMs > nowMs ? new Date(nextSync.atMs).toISOString() : undefined,
+    postponed,
     retentionLeftMs: expiresAtMs === undefined ? undefined : Math.max(expiresAtMs - nowMs, 0),
   };
 }
+
+/** What only the end of a sync can tell. */
+const unsettled = { idle: undefined, nextSync: undefined, postponed: undefined };
 
 /** What the survey alone tells. The table is neither failed nor idle until this sync finds it so. */
 export function afterSurvey({ ref, lake, summary, survey }: Table): TableSummary {
@@ -30,17 +47,18 @@ export function afterSurvey({ ref, lake, summary, survey }: Table): TableSummary
   // A source that could not be listed tells nothing of what waits.
   const waiting = survey?.waiting ?? summary?.waiting;
   const facts = { table: ref.table, folder: lake.folder, checkedAtMs, waiting: waiting?.length ? waiting : undefined };
-  const entry = { sequence: 0, ...summary, ...facts, error: undefined, idle: undefined };
+  const entry = { sequence: 0, ...summary, ...facts, error: undefined, ...unsettled };
   if (!survey?.observation) return entry;
   const { now, retentionMs, notes } = survey.observation;
   const atMs = Date.parse(now.at);
   const captureLagMs = now.capturedUntil ? Math.max(atMs - Date.parse(now.capturedUntil), 0) : undefined;
-  return { ...entry, clockOffsetMs: atMs - checkedAtMs, retentionMs, notes, captureLagMs };
+  const intervalMs = intervalMsOf(survey.observation);
+  return { ...entry, clockOffsetMs: atMs - checkedAtMs, retentionMs, notes, captureLagMs, intervalMs };
 }
 
 /** The entry of a table that a sync can pass over without reading anything else of it, or else undefined. */
 export function ifStillIdle(table: Table, announced = 0): TableSummary | undefined {
-  const { idle, sequence = 0 } = table.summary ?? {};
+  const { idle, postponed, sequence = 0 } = table.summary ?? {};
   const { observation, atMs = 0 } = table.survey ?? {};
   if (!idle || announced > sequence || !observation || observation.hasChanges || observation.broken) return undefined;
   if (table.lake.move) return undefined;
@@ -48,7 +66,7 @@ export function ifStillIdle(table: Table, announced = 0): TableSummary | undefin
   // The summary is only a cache: an operator may have been at the table's files.
   const isOld = Math.abs(atMs - idle.headReadAtMs) >= hourMs;
   if (isDue || isOld || idle.fingerprint !== fingerprintOf(observation)) return undefined;
-  return { ...afterSurvey(table), ...(observation.tracksChanges && { currentAtMs: atMs }), idle };
+  return { ...afterSurvey(table), ...(observation.tracksChanges && { currentAtMs: atMs }), idle, postponed };
 }
 
 export function afterSync(table: Table, run: RunResult): TableSummary {
@@ -57,6 +75,8 @@ export function afterSync(table: Table, run: RunResult): TableSummary {
   const { checkedAtMs } = entry;
   if (tally.hasCheckedFiles || tally.hasLoaded) entry.filesCheckedAtMs = checkedAtMs;
   if (ending.kind === "failed") return { ...entry, error: ending.error };
+  if (ending.kind === "postponed") return { ...entry, postponed: ending.postponed };
+  if (ending.kind === "done") entry.postponed = ending.postponed;
   if (ending.kind === "paused" || (ending.kind === "unfinished" && !ending.isCurrent)) return entry;
 
   const hasVerified = tally.verifications.at(-1)?.kind === "finished";
@@ -86,7 +106,7 @@ export async function noteRun({ lake }: Table, run: RunResult, facts: Partial<Ta
     sequence: 0,
     checkedAtMs: lake.runtime.nowMs(),
   };
-  await updateSummary(lake.store, lake.source, [withRun({ ...entry, idle: undefined }, run)]);
+  await updateSummary(lake.store, lake.source, [withRun({ ...entry, ...unsettled }, run)]);
 }
 
 /** For a verification that commits nothing. */

@@ -4,7 +4,7 @@ import { totalRows } from "../core/batch.ts";
 import { hasCode } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
 import { type TimedPosition, timeAfter } from "../core/source.ts";
-import { isSyncPointDue } from "../engine/plan/round.ts";
+import { isScheduled, isSyncPointDue } from "../engine/plan/round.ts";
 import type { Manifest } from "../log/manifest.ts";
 import type { TableSummary } from "../log/summary.ts";
 import {
@@ -53,12 +53,21 @@ export async function recordSyncPoint(
       return { ...it, table: tableId(it.lake.table), path: it.lake.paths.delta, version, rows, manifest };
     })
     .sort((a, b) => (a.table < b.table ? -1 : 1));
-  const members = all.filter(({ absence }) => !absence);
-  const tables = members.map(({ table, path, version, rows, manifest }) => ({ table, path, version, rows, manifest }));
-  const leftOut = all.flatMap(({ table, path, absence }) => (absence ? [{ table, path, reason: absence }] : []));
-  if (candidate.isQuiet && known?.digest === digestOf({ tables, leftOut })) {
-    return { report: reportOn({ ...series, ...known, tables, leftOut }), note: known };
+  const contentsOf = (these: typeof all) => ({
+    tables: these.flatMap(({ table, path, version, rows, manifest, absence }) =>
+      absence ? [] : [{ table, path, version, rows, manifest }],
+    ),
+    leftOut: these.flatMap(({ table, path, absence }) => (absence ? [{ table, path, reason: absence }] : [])),
+  });
+  // A table that is not looked at stands as the known sync point has it.
+  const asKnown = contentsOf(
+    all.map((it) => (isScheduled(it.absence) ? { ...it, absence: known?.leftOut?.[it.table] } : it)),
+  );
+  if (candidate.isQuiet && known?.digest === digestOf(asKnown)) {
+    return { report: reportOn({ ...series, ...known, ...asKnown }), note: known };
   }
+  const members = all.filter(({ absence }) => !absence);
+  const { tables, leftOut } = contentsOf(all);
 
   // Where capture trails the source, the position stands for an earlier time than that of its read.
   const at = timeAfter(through.capturedUntil ?? through.at, [known?.at], 0);

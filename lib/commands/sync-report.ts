@@ -14,7 +14,7 @@ export interface TableReport extends Freshness {
   /** As a user would type it. */
   table: string;
   ref: TableRef;
-  outcome: "loaded" | "changed" | "idle" | "reloaded" | "paused" | "failed";
+  outcome: "loaded" | "changed" | "idle" | "reloaded" | "not-due" | "postponed" | "paused" | "failed";
   rows: number;
   bytes: number;
   durationMs: number;
@@ -72,6 +72,7 @@ function removedBy({ exposures = [], purgedChangeFiles = 0, maintained, commits 
 function outcomeOf({ ending, tally, head }: RunResult): Pick<TableReport, "outcome" | "reason" | "detail" | "error"> {
   if (ending.kind === "failed") return { outcome: "failed", error: ending.error };
   if (ending.kind === "paused") return { outcome: "paused" };
+  if (ending.kind === "postponed") return { outcome: "postponed" };
   if (head && tally.hasLoaded) {
     const { reason, detail } = head.state.generation;
     // That is how such a table always changes, so it is nothing to look into.

@@ -15,11 +15,12 @@ import { type SyncPointNote, syncPointModes } from "../log/sync-points.ts";
 import { type App, type AppSource, requireSources } from "./app.ts";
 import type { Coverage, Notifier, NotifyProblem } from "./notifier.ts";
 import { type Records, readRecords } from "./registration.ts";
+import { isAskedFor, isNotDue } from "./schedule.ts";
 import { afterSurvey, ifStillIdle } from "./summary-entry.ts";
 import { type Candidate, recordSyncPoint, type SyncPointReport } from "./sync-point.ts";
 import type { TableReport } from "./sync-report.ts";
 import { TableOrder } from "./table-order.ts";
-import { type Selection, selectSources, type TableSelector } from "./table-selection.ts";
+import { isPattern, type Selection, selectSources, type TableSelector } from "./table-selection.ts";
 import { TableSync } from "./table-sync.ts";
 import { surveySource, type Table, tableOf } from "./tables.ts";
 
@@ -27,6 +28,8 @@ export interface SyncOptions {
   /** The one source to sync. */
   source?: string;
   tables?: TableSelector[];
+  /** Sets `every` and `heavyWork` aside, as they are for a table that a user names in full. */
+  now?: boolean;
   budget?: Budget;
   claims?: Claims;
   /** False for a worker's turn on one table, which records no sync point. */
@@ -80,14 +83,18 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   const notifier = takesRounds ? await notifierOf(app, source, options) : undefined;
   const finishNotifying = async () => notifier?.finish(selectors ? [] : tables.map(coverageOf)) ?? [];
 
+  const isAsked = (table: Table): boolean => options.now === true || isAskedFor(table, selectors);
   let tables: Table[];
   // A table that is named is always looked at, and so is every table if the listing fails.
-  const listing = selectors ? undefined : listHeads(store, source.name).catch(() => undefined);
+  const listing =
+    selectors && !selectors.some(isPattern) ? undefined : listHeads(store, source.name).catch(() => undefined);
   try {
     records = await readRecords(store, source.name, listing);
     // The writer can be loaded while the login is under way.
     if (isLikelyBusy(records.summary, runtime.nowMs())) app.lake.parquet.warmUp("writing");
-    ({ tables, ...records } = await surveySource(app, selection, records));
+    const listed = await listing;
+    const passesOver = (table: Table): boolean => !isAsked(table) && isNotDue(table, listed);
+    ({ tables, ...records } = await surveySource(app, selection, records, passesOver));
   } catch (error) {
     fail(error);
     // They are only reported: without a listing, nobody can say what may be read of them.
@@ -105,9 +112,18 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   const order = new TableOrder("sync", budget);
   const announced = ({ lake }: Table) => heads?.tables.get(lake.folder) ?? [];
   const syncs = order.sorted(smallestFirst(tables)).map((table) => {
-    const idleEntry = heads && ifStillIdle(table, announced(table)[0]?.sequence);
+    const now = isAsked(table);
+    const mustLook = now && (selectors || table.summary?.postponed);
+    const idleEntry = heads && !mustLook ? ifStillIdle(table, announced(table)[0]?.sequence) : undefined;
     const onProgress = (progress: Progress): void => options.onProgress?.(table.name, progress);
-    return new TableSync(table, idleEntry, { budget, claims, order, onProgress });
+    return new TableSync(table, idleEntry, {
+      budget,
+      claims,
+      order,
+      now,
+      isApart: !takesRounds || (now && !!selectors),
+      onProgress,
+    });
   });
   // A table needs no connection while it is busy with storage: about half of the time, and more with few rows.
   const inTurn = pLimit(source.configuration.maxConnections * (Number.isFinite(budget.rows) ? 5 : 2));
@@ -142,7 +158,8 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   const syncPoints = Object.fromEntries(groups.map(({ mode, known }) => [mode, known]));
   await Promise.all([
     save(
-      results.map(({ entry }) => entry),
+      // Another process may have made a table due meanwhile, which its old entry would undo.
+      results.flatMap(({ entry }, index) => (syncs[index].table.survey?.isNotDue ? [] : [entry])),
       { keep, syncPoints },
     ),
     mapAtOnce(results, ({ passed }) => deletePassed(store, passed)),

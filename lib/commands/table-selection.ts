@@ -50,8 +50,7 @@ export async function selectResolved(
     lists.flatMap((list) => [...list.values()].map(({ name }) => name));
 
   const named = selectors.flatMap((selector) => {
-    const isPattern = typeof selector === "string" && !parseTablePattern(selector).isExact;
-    return find(selector, isPattern ? tablesOf(chosen) : tablesOf(chosen, others));
+    return find(selector, isPattern(selector) ? tablesOf(chosen) : tablesOf(chosen, others));
   });
   const folders = new Map(registry.tables.map(({ name, folder }) => [tableId(name), folder]));
   const giveFolder = folderGiver(registry.tables);
@@ -63,6 +62,10 @@ export async function selectResolved(
   });
   const ids = [...new Set(named.map(tableId))];
   return Promise.all(ids.map((id) => chosen.get(id) ?? refused(others.get(id) as ListedTable)));
+}
+
+export function isPattern(selector: TableSelector | TableName): boolean {
+  return typeof selector === "string" && !parseTablePattern(selector).isExact;
 }
 
 export function theOnly<T>(tables: T[]): T {

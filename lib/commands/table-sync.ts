@@ -3,6 +3,7 @@ import { asTidemarkError } from "../core/errors.ts";
 import { minuteMs } from "../core/runtime.ts";
 import { emptyTally, type Progress, type Tally } from "../engine/events.ts";
 import { absenceAfterRound, absenceOf, hasCaughtUp } from "../engine/plan/round.ts";
+import { nextSyncAtMs } from "../engine/plan/schedule.ts";
 import { type Ending, refuse } from "../engine/plan/types.ts";
 import { canMove } from "../engine/plan.ts";
 import type { Member } from "../engine/round.ts";
@@ -14,6 +15,7 @@ import { moveTable } from "../log/move.ts";
 import type { TableSummary } from "../log/summary.ts";
 import type { Absence } from "../log/sync-points.ts";
 import { tableLake } from "../log/table-lake.ts";
+import { whyNotDue } from "./schedule.ts";
 import { afterSurvey, afterSync } from "./summary-entry.ts";
 import { reportOn, type TableReport } from "./sync-report.ts";
 import type { TableOrder } from "./table-order.ts";
@@ -23,6 +25,10 @@ export interface TableSyncOptions {
   budget: Budget;
   claims?: Claims;
   order: TableOrder;
+  /** An operator has asked for the table, whatever its schedule. */
+  now?: boolean;
+  /** The sync is not of all the tables that could be in a sync point with it. */
+  isApart?: boolean;
   onProgress(progress: Progress): void;
 }
 
@@ -34,7 +40,7 @@ export class TableSync {
   /** The manifest that it had to publish when the last round ended, if it took part. */
   joinedAt: number | undefined;
   readonly #options: TableSyncOptions;
-  /** Set if the survey found it idle and unchanged. */
+  /** Set if the survey found it idle and unchanged, or not due. */
   readonly #idleEntry: TableSummary | undefined;
   #run: RunResult | undefined;
   #tally: Tally = emptyTally();
@@ -46,7 +52,7 @@ export class TableSync {
 
   constructor(table: Table, idleEntry: TableSummary | undefined, options: TableSyncOptions) {
     this.table = table;
-    this.#idleEntry = idleEntry;
+    this.#idleEntry = table.survey?.isNotDue ? table.summary : idleEntry;
     this.#options = options;
     const { lake, summary, survey } = table;
     if (!idleEntry && survey?.observation && (survey.observation.hasChanges || !summary?.sequence))
@@ -71,6 +77,7 @@ export class TableSync {
 
   /** Why it is not in its mode's sync point, as things stand. */
   get absence(): Absence | undefined {
+    if (this.table.survey?.isNotDue) return whyNotDue(this.table);
     const { ending, head, joinedAt } = this;
     const { observation = this.table.survey?.observation, tally } = this.#run ?? {};
     // Without a look at the Delta table, what the summary says of it holds only for a table at rest.
@@ -140,7 +147,7 @@ export class TableSync {
     }
     // After a long wait for its turn, what the round knew of the table is too old.
     const isRecent = startedAtMs - this.#roundEndedAtMs < minuteMs;
-    const sync = (from?: Session) => runOn(table, { kind: "sync" }, { ...options, tally }, from);
+    const sync = (from?: Session) => runOn(table, { kind: "sync", now: options.now }, { ...options, tally }, from);
     this.#run = table.lake.move ? ((await this.#move()) ?? (await sync())) : await sync(isRecent ? session : undefined);
     const { ending } = this.#run;
     // Another worker has begun a move, or this run may have ended what stood in the way of one.
@@ -180,12 +187,23 @@ export class TableSync {
     );
   }
 
+  #withNextSync(entry: TableSummary): TableSummary {
+    const { resolved, observation, fingerprint } = this.table.survey ?? {};
+    // It stays due until a sync has read it together with the others.
+    const awaitsRound = this.#options.isApart && observation?.allowsRounds && this.ending.kind === "done";
+    if (!fingerprint || this.table.survey?.isNotDue || awaitsRound) return entry;
+    const atMs = nextSyncAtMs(this.ending, entry, resolved?.settings.everyMs);
+    return atMs === undefined ? entry : { ...entry, nextSync: { atMs: Math.ceil(atMs), fingerprint } };
+  }
+
   /** The report, and the entry for the summary. */
   result(): { report: TableReport; entry: TableSummary } {
-    const { table, entry, ending } = this;
+    const { table, ending } = this;
+    const entry = this.#withNextSync(this.entry);
     const { budget, order } = this.#options;
     const report = {
       ...reportOn(table, this.#run ?? { ending, tally: this.#tally }, entry),
+      ...(table.survey?.isNotDue && { outcome: whyNotDue(table) }),
       ...(this.#isNotBegun && this.#tally.rows === 0 && { notBegun: true as const }),
       ...(this.#hasMoved && { movedTo: table.lake.folder }),
       durationMs: this.#durationMs,

@@ -2,11 +2,11 @@
 import { defaultSource } from "../config/configuration.ts";
 import { mapAtOnce } from "../core/at-once.ts";
 import { asTidemarkError, isTransient, TidemarkError } from "../core/errors.ts";
-import { isResolved, type ResolvedTable, type Waiting } from "../core/listing.ts";
+import { isResolved, type Listing, type ResolvedTable, type Waiting } from "../core/listing.ts";
 import { minuteMs } from "../core/runtime.ts";
 import { type TableName, tableId } from "../core/schema.ts";
 import type { CaptureModeName } from "../core/settings.ts";
-import type { Observation } from "../core/source.ts";
+import type { Observation, ObserveRequest } from "../core/source.ts";
 import { destinationOf } from "../destinations/table-destination.ts";
 import { emptyTally, type Tally, tallying } from "../engine/events.ts";
 import { type Goal, refuse } from "../engine/plan/types.ts";
@@ -15,6 +15,7 @@ import { Session, type TableJob } from "../engine/session.ts";
 import type { Manifest } from "../log/manifest.ts";
 import { clearFormerFolders } from "../log/move.ts";
 import { olderFolders, type Registry } from "../log/registry.ts";
+import { checksumOf } from "../log/sealed-json.ts";
 import { discoverSources, type TableSummary } from "../log/summary.ts";
 import { type TableLake, tableLake } from "../log/table-lake.ts";
 import { type App, type AppSource, appSource, requireSources } from "./app.ts";
@@ -51,7 +52,14 @@ interface Survey {
   waiting?: Waiting[];
   error?: TidemarkError;
   mode?: CaptureModeName;
+  /** Of all that makes it due before its time. */
+  fingerprint?: string;
+  /** Then it has not been observed. */
+  isNotDue?: boolean;
 }
+
+/** Picks the tables that need no observation. */
+type PassesOver = (table: Table) => boolean;
 
 export function tableOf(
   app: App,
@@ -133,33 +141,52 @@ export async function sourceTables(app: App, selectors?: TableSelector[], { isTr
 type Surveyed = Records & { tables: Table[] };
 
 /** Brings the registry up to date too, except that a source of which nothing can be read does not get one. */
-export function surveySource(app: App, selection: Selection, records: Records): Promise<Surveyed> {
+export function surveySource(
+  app: App,
+  selection: Selection,
+  records: Records,
+  passesOver?: PassesOver,
+): Promise<Surveyed> {
   return register(app.lake.store, selection.source, records, async (before) => {
-    const surveyed = await survey(app, selection, before);
+    const surveyed = await survey(app, selection, before, passesOver);
     const isInVain = before.registry.tables.length === 0 && surveyed.tables.every(obstacleTo);
     return isInVain ? { ...before, tables: surveyed.tables } : surveyed;
   });
 }
 
 /** Resolves the source's tables, and observes each against its bookmark in the summary. */
-async function survey(app: App, selection: Selection, before: Records): Promise<Surveyed> {
+async function survey(app: App, selection: Selection, before: Records, passesOver?: PassesOver): Promise<Surveyed> {
   const atMs = app.lake.runtime.nowMs();
   const { listing, tables: all, ...records } = await resolveSource(app.lake, selection.source, before);
   const chosen = await selectResolved(selection, all, listing.tables, records.registry);
   if (chosen.length === 0) throw selection.source.configuration.nothingChosen ?? listing.nothingToSync;
-  const tables = chosen.map(({ name, folder }) => tableOf(app, selection.source, { table: name, folder }, records));
-  const requests = chosen.flatMap((table, index) =>
-    isResolved(table) ? [{ table, bookmark: tables[index].summary?.idle?.bookmark }] : [],
-  );
-  const answers = (await selection.source.source.observe(requests, listing)).values();
-  for (const [index, table] of chosen.entries()) {
-    const answer = isResolved(table) ? answers.next().value : table.error;
-    const found = answer instanceof TidemarkError ? { error: answer } : { observation: answer };
-    const chosenAs = isResolved(table) ? { resolved: table, mode: table.settings.mode } : { mode: table.mode };
-    tables[index].survey = { atMs, ...chosenAs, waiting: table.waiting, ...found };
-    tables[index].syncPointAt = chosenAs.mode && records.summary.syncPoints?.[chosenAs.mode]?.at;
+  const requests: (ObserveRequest & { survey: Survey })[] = [];
+  const tables = chosen.map((it) => {
+    const chosenAs = isResolved(it)
+      ? { resolved: it, mode: it.settings.mode, fingerprint: scheduleFingerprint(it, listing) }
+      : { mode: it.mode, error: it.error };
+    const survey: Survey = { atMs, ...chosenAs, waiting: it.waiting };
+    const table = tableOf(app, selection.source, { table: it.name, folder: it.folder }, records, survey);
+    survey.isNotDue = passesOver?.(table);
+    if (isResolved(it) && !survey.isNotDue)
+      requests.push({ table: it, bookmark: table.summary?.idle?.bookmark, survey });
+    return { ...table, syncPointAt: survey.mode && records.summary.syncPoints?.[survey.mode]?.at };
+  });
+  const answers = await selection.source.source.observe(requests, listing);
+  for (const [index, answer] of answers.entries()) {
+    Object.assign(
+      requests[index].survey,
+      answer instanceof TidemarkError ? { error: answer } : { observation: answer },
+    );
   }
   return { ...records, tables };
+}
+
+/** Undefined for a table with no schedule. An edit, such as one that hides a column, must not wait for the interval. */
+function scheduleFingerprint({ settings, waiting }: ResolvedTable, listing: Listing): string | undefined {
+  if (!settings.everyMs && !settings.heavyWork) return undefined;
+  // This checksum is quick enough to test guesses at a filter's literal with.
+  return checksumOf([{ ...settings, where: settings.where?.id }, waiting, listing.retentionMs]);
 }
 
 export function headOf({ lake, summary }: Table): Promise<Manifest | undefined> {

@@ -74,7 +74,8 @@ function configuredSource(
   complete: (settings: TableSettings) => TableSettings,
   times: FileTimes = { editedAtMs: 0, readAtMs: 0 },
 ): SourceConfiguration {
-  const { notify } = entry;
+  const { notify, heavyWork } = entry;
+  const shared = (settings: TableSettings): TableSettings => ({ ...complete(settings), heavyWork });
   return {
     name: entry.name,
     maxConnections: entry.connections,
@@ -91,7 +92,7 @@ function configuredSource(
       ],
       needsColumns: (tables) => tablesToDescribe(entry.tables, tables, lake),
     }),
-    resolve: (request) => resolveTables(entry.tables, request, complete, times),
+    resolve: (request) => resolveTables(entry.tables, request, shared, times),
     leavesOut: (table) => isLeftOut(entry.tables, table),
     lakeSettings(table) {
       // The defaults would change the profile and the feed that its entry gave it.

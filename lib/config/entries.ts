@@ -1,6 +1,7 @@
 import { closestMatch } from "leven";
 import { TidemarkError } from "../core/errors.ts";
 import type { Condition } from "../core/filter.ts";
+import type { Hours } from "../core/hours.ts";
 import type { CaptureModeName, TableSettings } from "../core/settings.ts";
 import { parseTablePattern, type TablePattern } from "./table-names.ts";
 
@@ -15,6 +16,7 @@ export interface SourceEntry {
   connection: string;
   connections: number;
   notify?: string;
+  heavyWork?: Hours;
   tables: TableEntry[];
   nothingChosen?: TidemarkError;
 }

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { type Hours, isTimeZone } from "../core/hours.ts";
 import { dayMs, hourMs, minuteMs } from "../core/runtime.ts";
 import { captureModes, defaultTableSettings } from "../core/settings.ts";
 import { sourceDefaults } from "./entries.ts";
@@ -12,6 +13,21 @@ const duration = z
   .string("must be a number and a unit (s, m, h or d), such as 10m or 30d")
   .regex(durationForm)
   .transform((text) => Math.round(Number.parseFloat(text) * unitMs[text.slice(-1)]));
+
+const hoursForm = /^((?:[01]?\d|2[0-3]):[0-5]\d) ?- ?((?:[01]?\d|2[0-3]):[0-5]\d|24:00) +(\S+)$/;
+
+const hours = z
+  .string('must be two times of day and a time zone, such as "20:00-06:00 Europe/Oslo"')
+  .regex(hoursForm)
+  .transform(parseHours)
+  .refine(({ zone }) => isTimeZone(zone), "must end in UTC or a zone's IANA name, such as America/New_York")
+  .refine(({ from, to }) => from !== to, "must end at another time than it begins; leave it out to allow all hours");
+
+function parseHours(text: string): Hours {
+  const [, start, end, zone] = hoursForm.exec(text) ?? [];
+  const [from, to] = [start, end].map((time) => (Number.parseInt(time, 10) % 24) * 60 + Number(time.slice(-2)));
+  return { from, to, zone };
+}
 
 const column = z.string('must name columns; a name in brackets needs quotes, as in "[Unit Price]"').min(1).max(260);
 const columns = z.array(column, "must be a list of columns, such as [Email, Phone]");
@@ -61,6 +77,7 @@ export const tableSchema = z
       accept: z
         .array(z.enum(acceptable, `can hold ${acceptable.join(" and ")}`), "must be a list, such as [masking]")
         .describe("Sync although the login sees other data than the table holds. Not on a pattern."),
+      every: duration.describe("How long to leave the table alone after a sync, such as 1h. 0s is at every sync."),
       verifyEvery: duration.describe("How often to compare the lake with the source and repair it, such as 1d."),
       keepGenerations: duration.describe("How long to keep the change files from before a reload, such as 30d."),
       key: columns.min(1).describe("The key of a table or view that has no primary key. Not for change-tracking."),
@@ -90,6 +107,9 @@ export const sourceSchema = z
         .describe(
           "The setting that holds the URL of a webhook or an Event Grid topic, which gets an event for each sync point.",
         ),
+      heavyWork: hours.describe(
+        "When reloads, comparisons and rewrites may start by themselves, such as 20:00-06:00 Europe/Oslo.",
+      ),
       tables: z
         .record(
           z.string().min(1).max(520),

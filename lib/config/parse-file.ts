@@ -63,6 +63,7 @@ function tableEntry(file: YamlFile, path: Path, table: TableInFile): Omit<TableE
     key,
     column,
     where,
+    every,
     verifyEvery,
     keepGenerations,
     overlap,
@@ -74,6 +75,7 @@ function tableEntry(file: YamlFile, path: Path, table: TableInFile): Omit<TableE
     place: file.placeOf(path),
     options: {
       ...options,
+      ...(every !== undefined && { everyMs: every }),
       ...(verifyEvery !== undefined && { verifyEveryMs: verifyEvery }),
       ...(keepGenerations !== undefined && { keepGenerationsMs: keepGenerations }),
       ...(overlap !== undefined && { overlapMs: overlap }),

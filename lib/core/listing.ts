@@ -42,6 +42,8 @@ export interface Listing {
   tables: ListedTable[];
   /** What the database overlooks when it compares their names. */
   ignores?: { letterCase: boolean; accents: boolean };
+  /** How long the database keeps what Change Tracking records. */
+  retentionMs?: number;
   /** What to tell a user whose configuration chooses none of them. */
   nothingToSync: TidemarkError;
   /** What `Source.observe` can use again. Only the source reads it. */

@@ -1,4 +1,5 @@
 import type { Filter } from "./filter.ts";
+import type { Hours } from "./hours.ts";
 
 export const captureModes = [
   "change-tracking",
@@ -40,6 +41,10 @@ export interface TableSettings {
   history?: boolean;
   /** Filters that the user accepts although the login then sees other data than the table holds. */
   accept: ("row-level-security" | "masking")[];
+  /** How long to leave the table alone after a sync. */
+  everyMs?: number;
+  /** Its source's: when heavy work may start unasked. */
+  heavyWork?: Hours;
   /** How often to compare with the source and repair, where the user asks for that. */
   verifyEveryMs?: number;
   /** How long to keep the change files of a superseded generation; for ever unless set. */

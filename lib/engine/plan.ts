@@ -8,10 +8,12 @@ import {
   startsOverAt,
   type TableState,
 } from "../log/manifest.ts";
+import type { Postponed } from "../log/summary.ts";
 import { planErasure } from "./plan/erasure.ts";
 import { planExtraction, planLane, pullDueAtMs } from "./plan/extraction.ts";
 import { planInvalidation, planReplacement, planRequestedReload, reloadLoop } from "./plan/reload.ts";
 import { beingRewritten, exposureOf } from "./plan/rewrite.ts";
+import { postponement } from "./plan/schedule.ts";
 import { type BudgetLeft, type Decision, type Ending, type Facts, type Goal, refuse } from "./plan/types.ts";
 import { isVerifiedEveryRun, planScheduledVerification } from "./plan/verification.ts";
 
@@ -27,7 +29,7 @@ export function plan(state: TableState | undefined, facts: Facts, goal: Goal, bu
   if (facts.tally.damage && goal.kind !== "sync") return refuse(facts.tally.damage);
   switch (goal.kind) {
     case "sync":
-      return planSync(state, facts, budget);
+      return planSync(state, facts, budget, goal.now);
     case "ranges":
       return planLane(state, facts, budget);
     case "verify":
@@ -68,21 +70,34 @@ const checkFilesEveryMs = 23 * hourMs;
 const done: Ending = { kind: "done" };
 
 /** Everything that a table needs, most urgent first: extract, publish, verify, then maintain. */
-function planSync(state: TableState | undefined, facts: Facts, budget: BudgetLeft): Decision {
-  const catchingUp = planCatchUp(state, facts, budget);
+function planSync(state: TableState | undefined, facts: Facts, budget: BudgetLeft, now = false): Decision {
   const { source, tally } = facts;
-  if (catchingUp || !state || !source || !tally.published) return catchingUp ?? unfinished(state, facts);
+  const postpone = (step: Decision): Postponed | undefined =>
+    now || !source ? undefined : postponement(step, state, source.observation);
+  function inItsHours(step: Decision): Decision {
+    const postponed = postpone(step);
+    if (!postponed) return step;
+    // What is whole need not wait with it.
+    const publishing = state && planPublication(state, facts, budget);
+    return publishing?.kind === "publish"
+      ? { ...publishing, postponed }
+      : (publishing ?? { kind: "postponed", postponed });
+  }
+
+  const catchingUp = planCatchUp(state, facts, budget);
+  if (catchingUp) return inItsHours(catchingUp);
+  if (!state || !source || !tally.published) return unfinished(state, facts);
   const { publication } = tally.published;
 
   // A file that no change touches could otherwise be missing for good, while no reader can open the table.
   const isCheckDue = (facts.filesUncheckedMs ?? 0) >= checkFilesEveryMs && publication.version !== undefined;
   if (isCheckDue && !tally.hasCheckedFiles) return { kind: "check-files" };
 
-  const verification = planScheduledVerification(state, source, tally, publication, budget);
+  const verification = planScheduledVerification(state, source, tally, publication, budget, postpone);
   if (verification.kind === "deferred") {
     return { kind: "unfinished", backlog: 1, isCurrent: !isVerifiedEveryRun(source.observation) };
   }
-  if (verification.kind !== "not-due") return verification;
+  if (verification.kind !== "not-due") return inItsHours(verification);
 
   if (publication.kind === "published" && publication.isMaintenanceDue && !tally.maintained?.done) {
     const mayMaintain = budget.mayWait && !tally.maintained && !tally.refusedClaims.includes("maintain");
@@ -90,8 +105,9 @@ function planSync(state: TableState | undefined, facts: Facts, budget: BudgetLef
       ? { kind: "maintain", force: false, claim: "maintain" }
       : { kind: "unfinished", backlog: 1, isCurrent: true };
   }
-  if (verification.dueAtMs === undefined) return done;
-  return { kind: "done", idleUntilMs: Math.min(verification.dueAtMs, pullDueAtMs(state, source.observation)) };
+  const { dueAtMs, postponed } = verification;
+  const idleUntilMs = dueAtMs === undefined ? undefined : Math.min(dueAtMs, pullDueAtMs(state, source.observation));
+  return { kind: "done", idleUntilMs, postponed };
 }
 
 /** Undefined once readers see the source as it was when the run began. What is whole is published either way. */

@@ -75,6 +75,10 @@ export const endpoints: Endpoint[] = [
     jsonBody: { tables: await approve(app, await waitingTables(app, [table])) },
   })),
 
+  endpoint("POST /sync", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
+    accepted(fanOut, await lakeTable(app, table), { action: "sync" }),
+  ),
+
   endpoint("POST /replay", replayInput, async ({ table, fromVersion, rebuild }, { app, fanOut }) => {
     if (rebuild) return accepted(fanOut, await lakeTable(app, table), { action: "rebuild" });
     const goal = fromVersion ? ({ kind: "replay", version: fromVersion } as const) : ({ kind: "reload" } as const);

@@ -4,7 +4,7 @@ import type { Waiting } from "../core/listing.ts";
 import { type TableName, tableId } from "../core/schema.ts";
 import type { Bookmark, Position } from "../core/source.ts";
 import type { Store } from "../core/store.ts";
-import { lakeFormat, type Manifest, type TableState } from "./manifest.ts";
+import { lakeFormat, type Manifest, type ReloadReason, type TableState } from "./manifest.ts";
 import {
   folderName,
   manifestPath,
@@ -53,6 +53,20 @@ export interface TableSummary {
   error?: ErrorReport;
   /** Present when nothing was left to do. */
   idle?: Idle;
+  /** How long its schedule lets it go without a sync. */
+  intervalMs?: number;
+  /** It is not due before then, as long as its settings have this fingerprint. */
+  nextSync?: { atMs: number; fingerprint: string };
+  postponed?: Postponed;
+}
+
+/** Heavy work that waits for the source's hours. Unless it is a verification, the table takes no changes meanwhile. */
+export interface Postponed {
+  work: "load" | "reload" | "rewrite" | "verify";
+  reason?: ReloadReason;
+  detail?: string;
+  /** In UTC, by the source's clock. */
+  until: string;
 }
 
 /** A tick may skip the table while the source reports no change since the bookmark and the rest still holds. */

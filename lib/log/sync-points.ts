@@ -68,11 +68,22 @@ export interface LeftOut {
 
 /** Why a table is not in a sync point. */
 export type Absence =
-  "other-mode" | "no-snapshot-isolation" | "no-key" | "loading" | "catching-up" | "paused" | "failed" | "not-selected";
+  | "other-mode"
+  | "no-snapshot-isolation"
+  | "no-key"
+  | "loading"
+  | "catching-up"
+  | "paused"
+  | "failed"
+  | "not-selected"
+  | "not-due"
+  | "postponed";
 
 /** What the summary keeps of the newest, so that a quiet sync need not read it. */
 export interface SyncPointNote extends Pick<SyncPoint, "sequence" | "at"> {
   digest: string;
+  /** The tables that it leaves out, and why. */
+  leftOut?: Record<string, Absence>;
 }
 
 // A replaced version is vacuumed after seven days, and may have been replaced a little before it was recorded.
@@ -87,7 +98,8 @@ export function digestOf(contents: { tables: Omit<TableVersion, "rowsChanged">[]
 }
 
 export function noteOn(point: SyncPoint): SyncPointNote {
-  return { sequence: point.sequence, at: point.at, digest: digestOf(point) };
+  const leftOut = Object.fromEntries(point.leftOut.map(({ table, reason }) => [table, reason]));
+  return { sequence: point.sequence, at: point.at, digest: digestOf(point), leftOut };
 }
 
 /** Undefined when there is none with that number, or it is damaged. */

@@ -13,6 +13,7 @@ const states: Record<TableStatus["state"], Health> = {
   paused: { label: "Paused", tone: "warning" },
   loading: { label: "Loading", tone: "busy" },
   "catching-up": { label: "Catching up", tone: "busy" },
+  postponed: { label: "Postponed", tone: "warning" },
   current: { label: "Current", tone: "good" },
 };
 
@@ -25,7 +26,7 @@ export function healthOf(table: TableStatus): Health {
   if (isExpiring(table)) return { label: "Expiring", tone: "warning" };
   if (table.notify?.error) return { label: "Not notified", tone: "warning" };
   // The state is that of the last sync, and stays so when the timer has stopped.
-  return (table.lagMs ?? 0) > hourMs ? { label: "Behind", tone: "warning" } : states.current;
+  return (table.overdueMs ?? 0) > hourMs ? { label: "Behind", tone: "warning" } : states.current;
 }
 
 /** Less is left than has passed since the table was last current, so a short retention alone is no alarm. */

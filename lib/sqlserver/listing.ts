@@ -21,6 +21,7 @@ export async function listTables(session: Session, request: ListRequest): Promis
   return {
     tables: withColumns(listed, described),
     ignores: described.database.ignores,
+    retentionMs: described.database.tracking?.retentionMs,
     nothingToSync: nothingIsTracked(described.database),
     details: described,
   };

@@ -28,8 +28,8 @@ interface JobStep {
 
 const mostDeaths = 3;
 
-export async function syncTurn({ app, onReport, ...options }: Turn, ref: TableRef): Promise<TableReport> {
-  const { tables, errors } = await sync(app, { ...options, tables: [ref], takesRounds: false });
+export async function syncTurn({ app, onReport, ...options }: Turn, ref: TableRef, now = false): Promise<TableReport> {
+  const { tables, errors } = await sync(app, { ...options, tables: [ref], now, takesRounds: false });
   const table = nameForUsers(ref, app.sources.length);
   const nothing = { rows: 0, bytes: 0, durationMs: 0, backlog: 0 };
   const report = tables[0] ?? { table, ref, outcome: "failed", error: errors[0]?.error, ...nothing };
@@ -89,7 +89,7 @@ async function step(turn: Turn, { id, request, turns, unendedTurns }: Job): Prom
 }
 
 async function syncForJob(turn: Turn, { table, ref }: JobRequest): Promise<TableReport> {
-  const report = await syncTurn(turn, ref);
+  const report = await syncTurn(turn, ref, true);
   if (report.outcome === "paused") throw TidemarkError.from(tablePaused(table));
   return report;
 }

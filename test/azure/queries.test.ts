@@ -8,7 +8,7 @@ const manual = readFileSync("docs/monitoring.md", "utf8");
 const examples = matches(manual, /```kusto\n([^`]*)```/g).map((query, index) => [`example ${index + 1}`, query]);
 
 const error = { code: "SQL_FAILED" };
-const numbers = { rows: 1, bytes: 1, durationMs: 1, lagMs: 1, retentionLeftMs: 1, backlog: 1 };
+const numbers = { rows: 1, bytes: 1, durationMs: 1, lagMs: 1, overdueMs: 1, retentionLeftMs: 1, backlog: 1 };
 const report = { ref: { source: "s", table: { schema: "dbo", name: "t" } }, reason: "requested", error, ...numbers };
 const events = [
   ...["loaded", "changed", "idle", "reloaded", "paused", "failed"].flatMap((outcome) =>

@@ -31,11 +31,20 @@ export function tableEvents(report: TableReport): TelemetryEvent[] {
 }
 
 function tableRunEvent(report: TableReport): TelemetryEvent {
-  const { ref, outcome, reason, error, rows, bytes, durationMs, lagMs, retentionLeftMs, backlog } = report;
+  const { ref, outcome, reason, error, rows, bytes, durationMs, lagMs, overdueMs, retentionLeftMs, backlog } = report;
   return {
     name: "TableRun",
     properties: { source: ref.source, table: tableId(ref.table), outcome, reason, errorCode: error?.code },
-    measurements: { rows, bytes, durationMs, lagMs, retentionLeftMs, backlog, waiting: report.waiting?.length },
+    measurements: {
+      rows,
+      bytes,
+      durationMs,
+      lagMs,
+      overdueMs,
+      retentionLeftMs,
+      backlog,
+      waiting: report.waiting?.length,
+    },
   };
 }
 

@@ -81,6 +81,7 @@ export interface Standing {
 /** Why a table of the round's mode is not in its sync point. Undefined if it is. */
 export function absenceAfterRound({ observation, run, joinedAt, publishedThrough }: Standing): Absence | undefined {
   if (run?.ending.kind === "paused") return "paused";
+  if (run?.ending.kind === "postponed") return "postponed";
   if (!observation || run?.ending.kind === "failed") return "failed";
   if (!observation.allowsRounds) return "no-snapshot-isolation";
   if (observation.key.length === 0) return "no-key";
@@ -101,6 +102,11 @@ export interface Outcome {
 /** Whether the reason holds until someone changes the configuration or the database. */
 export function isLasting(absence?: Absence): boolean {
   return absence === "other-mode" || absence === "no-snapshot-isolation" || absence === "no-key";
+}
+
+/** Whether the schedule keeps the table out, so that syncs do not look at it. */
+export function isScheduled(absence?: Absence): boolean {
+  return absence === "not-due" || absence === "postponed";
 }
 
 /** A table that drops out for a while is no news, as long as it stays at the version that the last sync point names. */

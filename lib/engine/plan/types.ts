@@ -4,12 +4,14 @@ import type { ErrorReport } from "../../core/errors.ts";
 import type { Column, Key } from "../../core/schema.ts";
 import type { Observation, Position } from "../../core/source.ts";
 import type { Exposure, PendingRange, ReloadReason } from "../../log/manifest.ts";
+import type { Postponed } from "../../log/summary.ts";
 import type { Tally } from "../events.ts";
 import type { Evolution } from "./schema-change.ts";
 
 /** What a run is for. */
 export type Goal =
-  | { kind: "sync" }
+  /** With `now`, an operator has asked, so heavy work does not wait for its hours. */
+  | { kind: "sync"; now?: boolean }
   | { kind: "verify"; repair: boolean }
   | { kind: "maintain"; force: boolean }
   | { kind: "rebuild" }
@@ -83,7 +85,8 @@ export type Step = { claim?: string } & (
   | { kind: "pull"; rows: number; pages: number }
   | { kind: "replay"; after: Position }
   | { kind: "halt" | "pause" | "resume" }
-  | { kind: "publish" }
+  /** `postponed` is what waits behind it. */
+  | { kind: "publish"; postponed?: Postponed }
   | { kind: "rebuild" | "check-files" }
   /** `rows` is how many are published. */
   | { kind: "check-row-count" | "find-deletes"; rows: number }
@@ -110,7 +113,9 @@ export interface Reload {
 /** How a run ends. */
 export type Ending =
   /** `idleUntilMs`, by the source's clock, is there when nothing is due before then unless the source changes. */
-  | { kind: "done"; idleUntilMs?: number }
+  | { kind: "done"; idleUntilMs?: number; postponed?: Postponed }
+  /** Nothing can be read before that work has been done. */
+  | { kind: "postponed"; postponed: Postponed }
   /** Out of budget, or others hold the rest. `backlog` is how many workers could usefully go on. */
   | { kind: "unfinished"; backlog: number; isCurrent?: boolean }
   | { kind: "paused" }
@@ -121,7 +126,7 @@ export type Refusal = { kind: "failed"; error: ErrorReport };
 export type Decision = Step | Ending;
 
 export function isEnding(decision: Decision): decision is Ending {
-  return ["done", "unfinished", "paused", "failed"].includes(decision.kind);
+  return ["done", "postponed", "unfinished", "paused", "failed"].includes(decision.kind);
 }
 
 export function refuse({ code, message, remedy }: ErrorReport): Refusal {

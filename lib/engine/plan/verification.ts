@@ -3,6 +3,7 @@ import { hasTextKey } from "../../core/schema.ts";
 import type { Observation } from "../../core/source.ts";
 import type { Contents } from "../../destinations/destination.ts";
 import { hasDeltaTable, type TableState } from "../../log/manifest.ts";
+import type { Postponed } from "../../log/summary.ts";
 import type { Tally } from "../events.ts";
 import { hasRowCount, planDeleteSearch } from "./deletes.ts";
 import { deferred } from "./extraction.ts";
@@ -10,7 +11,7 @@ import { planUnseenTruncate } from "./reload.ts";
 import type { BudgetLeft, Decision, SourceFacts } from "./types.ts";
 
 /** `dueAtMs` is by the source's clock, and absent when the next sync must look again in any case. */
-type NotDue = { kind: "not-due"; dueAtMs?: number };
+type NotDue = { kind: "not-due"; dueAtMs?: number; postponed?: Postponed };
 
 /** Whether a sync must verify the published table, and commit what capture has missed. */
 export function planScheduledVerification(
@@ -19,6 +20,7 @@ export function planScheduledVerification(
   tally: Tally,
   published: Contents,
   budget: BudgetLeft,
+  postpone: (step: Decision) => Postponed | undefined,
 ): Decision | typeof deferred | NotDue {
   const { observation } = source;
   const [outcome] = tally.verifications;
@@ -41,9 +43,12 @@ export function planScheduledVerification(
   const hasNewerDeletes = tally.deletes === "found" && (observation.estimatedRows ?? published.rows) < published.rows;
   const judged = hasNewerDeletes ? { ...observation, estimatedRows: undefined } : observation;
   const dueAtMs = tally.deletes === "incomplete" ? 0 : verificationDueAtMs(state, judged, published);
-  if (Date.parse(observation.now.at) < dueAtMs) {
+  const isDue = Date.parse(observation.now.at) >= dueAtMs;
+  const postponed = isDue ? postpone({ kind: "verify", repairs: true }) : undefined;
+  if (!isDue || postponed) {
     const mayHideDeletes = hasNewerDeletes || (observation.missesDeletes && !hasRowCount(observation));
-    return { kind: "not-due", dueAtMs: mayHideDeletes ? undefined : dueAtMs };
+    const startsAtMs = postponed ? Date.parse(postponed.until) : dueAtMs;
+    return { kind: "not-due", dueAtMs: mayHideDeletes ? undefined : startsAtMs, postponed };
   }
   if (!budget.mayWait || tally.refusedClaims.includes("verify")) return deferred;
   // A table that is only altered has most likely lost nothing.
