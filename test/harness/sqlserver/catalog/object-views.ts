@@ -50,6 +50,12 @@ const collationName = (type: SqlType) => (familyOf(type) === "text" ? type.colla
 const triggers = (session: Session) =>
   visible(session, "trigger").map((trigger) => ({ ...trigger, parent: trigger.table }));
 
+function isHistory(id: number, { objects }: Session["database"]): boolean {
+  for (const object of objects.values())
+    if (object.kind === "table" && object.versioning?.history.id === id) return true;
+  return false;
+}
+
 function objects(session: Session): ObjectRow[] {
   const all = [...session.database.objects.values()].filter((object) => isVisible(session, object));
   const own = all.map((object) => {
@@ -164,19 +170,22 @@ const PARTITION: Fields<{ table: Table; index?: Index; number: number }> = {
 
 export const OBJECT_VIEWS: Record<string, SystemView> = {
   objects: listing(objects, OBJECT),
-  tables: listing((session) => visible(session, "table"), {
-    ...OBJECT,
-    "is_tracked_by_cdc bit?": (table) => table.captures.length > 0,
-    "is_memory_optimized bit?": (table) => !!table.isInMemory,
-    "is_external bit": () => false,
-    "max_column_id_used int": (table) => table.lastColumnId,
-    "temporal_type tinyint?": ({ id, versioning }, { database }) =>
-      versioning ? 2 : +database.all("table").some((table) => table.versioning?.history.id === id),
-    "history_table_id int?": ({ versioning }) => versioning?.history.id,
-    "history_retention_period int?": ({ versioning }) => versioning && (versioning.retention?.count ?? -1),
-    "history_retention_period_unit int?": ({ versioning }) =>
-      versioning && RETENTION_UNITS.indexOf(versioning.retention?.unit ?? "?"),
-  }),
+  tables: perObject(
+    "object_id",
+    (object) => (object.kind === "table" ? [{ ...object, type: objectType(object) }] : []),
+    {
+      ...OBJECT,
+      "is_tracked_by_cdc bit?": (table) => table.captures.length > 0,
+      "is_memory_optimized bit?": (table) => !!table.isInMemory,
+      "is_external bit": () => false,
+      "max_column_id_used int": (table) => table.lastColumnId,
+      "temporal_type tinyint?": ({ id, versioning }, { database }) => (versioning ? 2 : +isHistory(id, database)),
+      "history_table_id int?": ({ versioning }) => versioning?.history.id,
+      "history_retention_period int?": ({ versioning }) => versioning && (versioning.retention?.count ?? -1),
+      "history_retention_period_unit int?": ({ versioning }) =>
+        versioning && RETENTION_UNITS.indexOf(versioning.retention?.unit ?? "?"),
+    },
+  ),
   views: listing<ObjectRow>((session) => visible(session, "view"), OBJECT),
   triggers: listing(triggers, {
     "name sysname": (trigger) => trigger.name,

@@ -68,6 +68,7 @@ function searching(args: Scalar[], text: string, wanted: string): RegExp | undef
 
 function storedBytes({ type, value }: Variant): number {
   if (type.name === "sql_variant") return storedBytes(value as Variant);
+  if (isUnicode(type)) return 2 * (value as string).length;
   const out = new ByteWriter();
   bodyOf(sentAs(type)).write(out, value);
   return out.length;
