@@ -1,8 +1,11 @@
-import { cp } from "node:fs/promises";
+import { randomUUID } from "node:crypto";
+import { cp, writeFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
+import { join } from "node:path";
 import type { TestDatabase } from "../harness/database.ts";
 import { Expectation } from "./check.ts";
-import type { Contestant, Job } from "./contestants.ts";
+import { type Contestant, type Job, tidemark } from "./contestants.ts";
+import type { Command } from "./measure.ts";
 import type { Entry, Races } from "./race.ts";
 import { type BenchTable, keyBound } from "./tables.ts";
 
@@ -46,6 +49,18 @@ export class Arena {
       },
       judge: output && ((out) => this.expectation.judge(output, out, this.database.name)),
     };
+  }
+
+  /** Tidemark with these settings for the table. */
+  async configured(name: string, settings: object): Promise<Contestant> {
+    const file = join(this.races.options.scratch, `${randomUUID()}.yaml`);
+    const tables = { [`dbo.${this.table.name}`]: settings };
+    await writeFile(file, JSON.stringify({ sources: { [this.database.name]: { tables } } }));
+    function command(job: Job): Command {
+      const { argv, env } = tidemark.command(job);
+      return { argv, env: { ...env, TIDEMARK_CONFIG: file } };
+    }
+    return { ...tidemark, name, command };
   }
 
   race(work: string, entries: Entry[]): Promise<void> {

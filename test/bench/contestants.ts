@@ -60,6 +60,7 @@ export const fastPeers = [
 
 export const peers: Contestant[] = [
   ...fastPeers,
+  peer("mssql_python_delta", "mssql-python → delta-rs", "delta"),
   peer("connectorx_delta", "ConnectorX → delta-rs", "delta"),
   peer("dlt", "dlt", "parquet"),
   peer("rivet", "rivet", "parquet"),

@@ -1,5 +1,3 @@
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { duck, LakeReader } from "../harness/lake-reader.ts";
 import { Arena } from "./arena.ts";
 import { Expectation } from "./check.ts";
@@ -10,7 +8,7 @@ import { customer } from "./tables.ts";
 /** Each of Tidemark's runs also writes the change file and the current table. The peer writes the history alone. */
 export async function history(races: Races, rows: number): Promise<void> {
   await Arena.with(races, customer, rows, async (arena) => {
-    const keeping = await keepingHistory(races, arena);
+    const keeping = await keepingHistory(arena);
     const entries = [judged(arena, keeping, 35_718, arena.entry(keeping, undefined, await arena.load(keeping)))];
     if (races.options.admits(historyMerge)) {
       const [{ version }] = await arena.database.query("SELECT CHANGE_TRACKING_CURRENT_VERSION() AS version");
@@ -23,7 +21,7 @@ export async function history(races: Races, rows: number): Promise<void> {
     await arena.race("35,718 scattered updates into a history table", entries);
   });
   await Arena.with(races, customer, rows, async (arena) => {
-    const keeping = await keepingHistory(races, arena);
+    const keeping = await keepingHistory(arena);
     const loads = [tidemark, keeping].map((each) => arena.entry(each));
     await arena.race("A first load, with and without history", loads);
     const without = arena.entry(tidemark, undefined, await arena.load(tidemark));
@@ -33,17 +31,8 @@ export async function history(races: Races, rows: number): Promise<void> {
   });
 }
 
-async function keepingHistory(races: Races, { database }: Arena): Promise<Contestant> {
-  const file = join(races.options.scratch, `${database.name}.yaml`);
-  await writeFile(file, JSON.stringify({ sources: { [database.name]: { tables: { "dbo.*": { history: true } } } } }));
-  return {
-    ...tidemark,
-    name: "Tidemark with history",
-    command(job) {
-      const { argv, env } = tidemark.command(job);
-      return { argv, env: { ...env, TIDEMARK_CONFIG: file } };
-    },
-  };
+function keepingHistory(arena: Arena): Promise<Contestant> {
+  return arena.configured("Tidemark with history", { history: true });
 }
 
 /** The current versions must be the updated table, and the first ones the table as it was filled. */

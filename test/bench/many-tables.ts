@@ -1,11 +1,10 @@
-import { join } from "node:path";
-import { build } from "esbuild";
 import { createDatabase } from "../harness/database.ts";
 import { duck, LakeReader } from "../harness/lake-reader.ts";
 import { withBlobLake } from "./blob-lake.ts";
 import { type Job, pathOf, tidemark } from "./contestants.ts";
 import { node } from "./measure.ts";
 import type { Entry, Races } from "./race.ts";
+import { bundled } from "./set-up.ts";
 
 const names = Array.from({ length: 300 }, (_, index) => `dbo.T${index}`);
 const rows = 100;
@@ -46,23 +45,21 @@ export async function manyTables(races: Races): Promise<void> {
     await race("first load", lake.hosting(syncing()));
     await race("10 changed", lake.hosting(syncing(tenChanges.join("")), { continues: true }));
     await race("idle", lake.hosting({ ...syncing(), judge: undefined }, { continues: true }));
-    const onTimer = (entry: Entry) => inFunctionsHost(lake.hosting(entry, { continues: true }), races.options.scratch);
+    const onTimer = (entry: Entry) => inFunctionsHost(lake.hosting(entry, { continues: true }));
     await race("10 changed, Functions timer", onTimer(syncing(tenChanges.join(""))));
     await race("idle, Functions timer", onTimer({ ...syncing(), judge: undefined }));
   });
   await database.close();
 }
 
-/** The same settings for a cold start of the function app and one tick. It is built, so that no loader is timed. */
-function inFunctionsHost(entry: Entry, scratch: string): Entry {
-  const outfile = join(scratch, "one-tick.mjs");
+/** The same settings for a cold start of the function app and one tick. */
+function inFunctionsHost(entry: Entry): Entry {
   return {
     ...entry,
     async prepare(out) {
-      await build({ entryPoints: [pathOf("one-tick.ts")], outfile, bundle: true, platform: "node", format: "esm" });
       const { env } = await entry.prepare(out);
       return {
-        argv: [...node, outfile, pathOf("../../dist/functions.js")],
+        argv: [...node, await bundled("one-tick.ts"), pathOf("../../dist/functions.js")],
         env: { ...env, AzureWebJobsStorage: env.TIDEMARK_STORAGE },
       };
     },

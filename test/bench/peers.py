@@ -2,6 +2,7 @@
 
 import json
 import os
+import queue
 import resource
 import subprocess
 import sys
@@ -40,14 +41,17 @@ def connectorx_pyarrow():
     in_parallel(lambda part, query: write_parquet(part, connectorx_stream(query)))
 
 
-def connectorx_delta():
+def write_delta(batches):
     import pyarrow as pa
     from deltalake import write_deltalake
 
-    batches = connectorx_stream(queries)
     # Delta has no time of day.
     fields = [field.with_type(pa.string()) if pa.types.is_time(field.type) else field for field in batches.schema]
     write_deltalake(job.out, batches.cast(pa.schema(fields)))
+
+
+def connectorx_delta():
+    write_delta(connectorx_stream(queries))
 
 
 def mssql_python_stream(query):
@@ -65,6 +69,30 @@ def mssql_python():
         write_parquet(part, batches)
 
     in_parallel(copy)
+
+
+def mssql_python_delta():
+    """One range on each core, into one commit."""
+    import pyarrow as pa
+
+    streams = [mssql_python_stream(query) for query in queries]
+    arrived = queue.Queue(8 * len(streams))
+
+    def read(batches):
+        try:
+            for batch in batches:
+                arrived.put(batch)
+        finally:
+            arrived.put(None)
+
+    def interleaved():
+        for _ in streams:
+            yield from iter(arrived.get, None)
+
+    with ThreadPoolExecutor(len(streams)) as threads:
+        reads = threads.map(read, [batches for _, batches in streams])
+        write_delta(pa.RecordBatchReader.from_batches(streams[0][1].schema, interleaved()))
+        list(reads)
 
 
 def merge_target():

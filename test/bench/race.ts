@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Contestant } from "./contestants.ts";
@@ -103,6 +104,8 @@ export class Races {
     const { home, out } = await this.folders();
     try {
       const command = await entry.prepare(out);
+      // Or a contestant that flushes its own files would wait for what the set-up has written, too.
+      execFileSync("sync");
       return await this.time({ ...entry, run: () => measure(command, home) }, out, isJudged);
     } finally {
       await rm(home, { recursive: true });

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { copyFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
 
 export const cache = fileURLToPath(new URL("../../.cache/bench", import.meta.url));
 export const python = join(cache, "peers/bin/python");
@@ -22,6 +23,14 @@ export function installPeers(): void {
 }
 
 const inNamespace = ["--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
+
+/** A script of the benchmark as plain JavaScript, so that no loader is timed. */
+export async function bundled(script: string): Promise<string> {
+  const outfile = `${cache}-${script.replace(/ts$/, "mjs")}`;
+  const entryPoints = [fileURLToPath(new URL(script, import.meta.url))];
+  await build({ entryPoints, outfile, bundle: true, packages: "external", platform: "node", format: "esm" });
+  return outfile;
+}
 
 export function canIsolate(): boolean {
   return succeeds(["unshare", ...inNamespace, "true"], "ignore");

@@ -4,6 +4,7 @@ import { totalmem } from "node:os";
 import { createDatabase, type TestDatabase } from "../harness/database.ts";
 import { duck } from "../harness/lake-reader.ts";
 import type { Fill } from "./server.ts";
+import { bundled } from "./set-up.ts";
 import { type BenchColumn, type BenchTable, customer } from "./tables.ts";
 
 export type Source = Awaited<ReturnType<typeof startSource>>;
@@ -11,8 +12,7 @@ export type Source = Awaited<ReturnType<typeof startSource>>;
 export async function startSource() {
   const heap = `--max-old-space-size=${Math.floor((0.7 * totalmem()) / 2 ** 20)}`;
   // With less room, V8 marks the whole heap again for every few megabytes that are sent.
-  const execArgv = [...process.execArgv, heap, "--heap-growing-percent=300"];
-  const child = fork(new URL("server.ts", import.meta.url), { execArgv });
+  const child = fork(await bundled("server.ts"), { execArgv: [heap, "--heap-growing-percent=300"] });
   const [{ port }] = await once(child, "message");
 
   async function ask(request: { fill?: Fill }): Promise<number> {

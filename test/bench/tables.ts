@@ -99,6 +99,27 @@ export const guid: BenchTable = {
   ],
 };
 
+/** Mostly NULLs, accented text and decimals. */
+export const sparse: BenchTable = {
+  name: "Claim",
+  columns: [
+    { name: "ClaimID", sqlType: "int", value: "n" },
+    pooled("Claimant", "nvarchar(80)", 100_003, words("Zoë Müller José Søren Łukasz François Ingrid Smith Nuñez", 2)),
+    pooled("Town", "varchar(40)", 2003, seldom(1, 2, words("Genève Köln Málaga Århus Besançon Leeds", 1))),
+    pooled("Cause", "nvarchar(200)", 100_019, seldom(1, 4, words("dégât des eaux après tempête à la façade", 7))),
+    pooled("Claimed", "decimal(12,2)", 100_043, `${below(1e9)}::DECIMAL(10,0) * 0.01`),
+    pooled("Paid", "decimal(12,2)", 100_049, seldom(2, 5, `${below(1e9)}::DECIMAL(10,0) * 0.01`)),
+    pooled("Excess", "decimal(7,2)", 211, seldom(1, 3, `${below(40)}::DECIMAL(5,0) * 25.00`)),
+    pooled("Reserve", "decimal(38,6)", 100_057, seldom(1, 10, `${below(9e18)}::DECIMAL(30,0) * 0.000001`)),
+    pooled("Share", "decimal(9,6)", 10_007, seldom(1, 5, `${below(1e6)}::DECIMAL(7,0) * 0.000001`)),
+    pooled("Adjuster", "int", 1009, seldom(1, 3, below(400))),
+    pooled("Settled", "date", 3001, seldom(2, 5, `DATE '2018-01-01' + ${below(3000)}::INT`)),
+    pooled("Reopened", "datetime2(0)", 100_069, seldom(1, 50, instant("seconds", 1))),
+    pooled("IsFraud", "bit", 5003, seldom(1, 20, `${below(2)} = 0`)),
+    pooled("Remark", "nvarchar(400)", 100_103, seldom(1, 25, words("Rücksprache nötig café naïve señal över", 12))),
+  ],
+};
+
 const oftenOne = "if(i % 1000 = 0, 500, 1)";
 
 export const orderLine: BenchTable = {
@@ -140,6 +161,11 @@ function below(limit: number): string {
 /** NULL in one row of five. */
 function sometimes(value: string): string {
   return `if(hash(i, 'null') % 5 = 0, NULL, ${value})`;
+}
+
+/** A value in `some` rows out of `every`, and NULL in the others. */
+function seldom(some: number, every: number, value: string): string {
+  return `if(hash(i, 'null') % ${every} < ${some}, ${value}, NULL)`;
 }
 
 function words(vocabulary: string, count: number): string {

@@ -1,14 +1,15 @@
-import { writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { duck, LakeReader } from "../harness/lake-reader.ts";
 import { Arena } from "./arena.ts";
 import { withBlobLake } from "./blob-lake.ts";
+import { Expectation } from "./check.ts";
 import { commands } from "./commands.ts";
 import * as who from "./contestants.ts";
 import { history } from "./history.ts";
 import { manyTables } from "./many-tables.ts";
+import { type Command, measure } from "./measure.ts";
 import { modes } from "./modes.ts";
 import type { Entry, Races } from "./race.ts";
-import { type BenchTable, customer, guid, text, wide } from "./tables.ts";
+import { type BenchTable, customer, guid, sparse, text, wide } from "./tables.ts";
 import { triggers } from "./triggers.ts";
 
 export type Work = (races: Races, rows: number) => Promise<void>;
@@ -20,12 +21,14 @@ export const works: Record<string, Work> = {
   wide: firstLoad(wide, who.peers),
   text: firstLoad(text, who.peers),
   guid: firstLoad(guid, who.peers),
+  sparse: firstLoad(sparse, who.peers),
   adjacent: updates("35,718 adjacent updates", 35_718, () => 1),
   scattered: updates("35,718 scattered updates", 35_718, (rows) => Math.floor(rows / 35_718)),
   few,
   history,
   verify,
   compaction,
+  rewrite,
   tls,
   "one-core": oneCore,
   azurite,
@@ -92,14 +95,39 @@ function verify(races: Races, rows: number): Promise<void> {
 /** Small ranges leave small files. From eight of them on, the same `sync` merges them. */
 function compaction(races: Races, rows: number): Promise<void> {
   return Arena.with(races, customer, rows, async (arena) => {
-    const file = join(races.options.scratch, "small-ranges.yaml");
-    const source = { connection: "TIDEMARK_SQL", tables: { "dbo.*": { rangeRows: 100_000 } } };
-    await writeFile(file, JSON.stringify({ sources: { [arena.database.name]: source } }));
-    const inSmallRanges = (out: string) => {
-      const { argv, env } = tidemark.command(arena.job(out));
-      return { argv, env: { ...env, TIDEMARK_CONFIG: file } };
+    const inSmallRanges = await arena.configured(tidemark.name, { rangeRows: 100_000 });
+    await arena.race("A load in small ranges, and its compaction", [arena.entry(inSmallRanges)]);
+  });
+}
+
+/** The same lake, and a configuration that now hides or renames a column. */
+function rewrite(races: Races, rows: number): Promise<void> {
+  return Arena.with(races, customer, rows, async (arena) => {
+    const loaded = await arena.load(tidemark);
+    const rewriting = async (name: string, settings: object, column: string): Promise<Entry> => {
+      const configured = await arena.configured(name, settings);
+      async function judge(out: string): Promise<string> {
+        const relation = await new LakeReader(out, arena.database.name).relation(`dbo.${customer.name}`);
+        const columns = (await duck(`DESCRIBE FROM ${relation}`)).map(({ column_name }) => column_name);
+        if (columns.includes(column)) return `WRONG: ${column} is still there`;
+        const kept = customer.columns.flatMap((it) => (it.name !== column ? it : { ...it, name: "Town" }));
+        const expected = { ...customer, columns: kept.filter(({ name }) => columns.includes(name)) };
+        const isWhole = expected.columns.length === customer.columns.length - Number("exclude" in settings);
+        return isWhole ? new Expectation(expected, rows).judgeRows(relation) : `WRONG: it has ${columns}`;
+      }
+      const { prepare } = arena.entry(configured, undefined, loaded);
+      async function approved(out: string): Promise<Command> {
+        const sync = await prepare(out);
+        await measure({ ...sync, argv: tidemarkCommand(arena.job(out), "approve", "--yes").argv }, out);
+        return sync;
+      }
+      return { name, prepare: approved, judge };
     };
-    await arena.race("A load in small ranges, and its compaction", [arena.entry(tidemark, inSmallRanges)]);
+    await arena.race("A rewrite", [
+      { ...arena.entry(tidemark), name: "Tidemark, first load" },
+      await rewriting("Tidemark, a hidden column", { exclude: ["Email"] }, "Email"),
+      await rewriting("Tidemark, a renamed column", { rename: { City: "Town" } }, "City"),
+    ]);
   });
 }
 
