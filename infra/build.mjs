@@ -1,4 +1,5 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
+import { builtinModules } from "node:module";
 import { build } from "esbuild";
 import { trim } from "./trim.mjs";
 
@@ -10,11 +11,11 @@ const entryPoints = Object.entries({
   .filter(([, file]) => existsSync(file))
   .map(([out, file]) => ({ out, in: file }));
 
-/** To import a CommonJS package, Node first scans all its text for exports. To require it takes no scan. */
+/** To import a CommonJS package, Node first scans its text for exports. To import one of its own, it loads all that is lazy there. */
 const required = {
   name: "required",
   setup(bundler) {
-    const filter = /^(parquet|roaring)-wasm$/;
+    const filter = new RegExp(`^((parquet|roaring)-wasm|(node:)?(${builtinModules.join("|")}))$`);
     bundler.onResolve({ filter }, ({ path, kind }) =>
       kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
     );

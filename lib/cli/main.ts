@@ -1,5 +1,9 @@
 #!/usr/bin/env node
-import { runProgram } from "./program.ts";
+import module from "node:module";
+
+// From Node 22 on, later starts reuse what this one compiles.
+(module as { enableCompileCache?(): void }).enableCompileCache?.();
+const { runProgram } = await import("./program.ts");
 
 // The first signal lets the work in hand commit. With the handler gone, a second one ends the process.
 const stop = new AbortController();
