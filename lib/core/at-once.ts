@@ -22,6 +22,29 @@ export async function mapAtOnce<T, R>(
   return results;
 }
 
+/**
+ * Joins the calls that come while `atOnce` others are under way into one. `work` gives one result for each item.
+ * No call is answered by work that began before it.
+ */
+export function batched<T, R>(work: (items: T[]) => Promise<R[]>, atOnce: number): (items: T[]) => Promise<R[]> {
+  const limit = pLimit(atOnce);
+  let next: { items: T[]; results: Promise<R[]> } | undefined;
+  function gather(): NonNullable<typeof next> {
+    const items: T[] = [];
+    const begin = (): Promise<R[]> => {
+      next = undefined;
+      return work(items);
+    };
+    return { items, results: limit(begin) };
+  }
+  return async (items) => {
+    next ??= gather();
+    const first = next.items.length;
+    for (const item of items) next.items.push(item);
+    return (await next.results).slice(first, first + items.length);
+  };
+}
+
 /** Cuts a list into runs whose shares add up to 1 at most. An item that is too large stands alone. */
 export function groupsOf<T>(items: T[], shareOf: (item: T) => number): T[][] {
   const groups: T[][] = [];

@@ -66,9 +66,14 @@ export async function takeRound(
 
     const { windows, through: read } = await readAll(source, planned.reads, options);
     if (!read) return undefined;
-    const through = { ...read, at: timeAfter(read.at, earlier, 1) };
     const isRead = new Set(planned.reads.map(({ member }) => member));
-    const checking = observe(source, planned.members, read);
+    // If nothing has committed since a table was seen unchanged, the round stands for that moment.
+    const isAtRead = ({ observation }: Member): boolean => observation.now.position === read.position;
+    const quiet = new Set(planned.members.filter((member) => !isRead.has(member) && isAtRead(member)));
+    const [at] = [read.at, ...[...quiet].map(({ observation }) => observation.now.at)].sort();
+    const through = { ...read, at: timeAfter(at, earlier, 1) };
+    const others = planned.members.filter((member) => !quiet.has(member));
+    const checking = observe(source, others, { ...read, at }).then((answered) => [...answered, ...quiet]);
     const isIn = await mapAtOnce(windows, (window) => commit(window, through, checking));
     const unread = (await checking).filter((member) => !isRead.has(member));
     const joined = windows.flatMap(({ member }, index) => (isIn[index] ? [member] : []));

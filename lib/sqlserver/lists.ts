@@ -8,15 +8,15 @@ const lengthDigits = 7;
 export function forEach(variables: string[], items: string[][], parameters: Parameters, body: string): string {
   const packed = items.flat().map((field) => String(field.length).padStart(lengthDigits, "0") + field);
   const list = parameters.add(packed.join(""), "list");
-  const [at, length] = [`${variables[0]}At`, `${variables[0]}Length`];
+  const [at, end] = [`${variables[0]}At`, `${variables[0]}End`];
   // Some collations count a surrogate pair as one character.
-  const part = (size: string | number): string => `SUBSTRING(${list} COLLATE Latin1_General_BIN2, ${at}, ${size})`;
+  const text = `${list} COLLATE Latin1_General_BIN2`;
   const take = (variable: string): string =>
-    `SET ${length} = CONVERT(int, ${part(lengthDigits)}); SET ${at} += ${lengthDigits};
-    SET ${variable} = ${part(length)}; SET ${at} += ${length};`;
+    `SET ${variable} = SUBSTRING(${text}, ${at} + ${lengthDigits}, CONVERT(int, SUBSTRING(${text}, ${at}, ${lengthDigits})));
+    SET ${at} += ${lengthDigits} + DATALENGTH(${variable}) / 2;`;
   return `SET NOCOUNT ON;
-  DECLARE ${at} int = 1, ${length} int, ${variables.map((variable) => `${variable} nvarchar(max)`).join(", ")};
-  WHILE ${at} <= DATALENGTH(${list}) / 2 BEGIN
+  DECLARE ${at} int = 1, ${end} int = DATALENGTH(${list}) / 2, ${variables.map((it) => `${it} nvarchar(max)`).join(", ")};
+  WHILE ${at} <= ${end} BEGIN
     ${variables.map(take).join("\n    ")}
     ${body}
   END;`;

@@ -1,3 +1,4 @@
+import { batched } from "../core/at-once.ts";
 import { asTidemarkError, hasCode, isTransient, TidemarkError } from "../core/errors.ts";
 import { type Listing, tableIsLocked } from "../core/listing.ts";
 import { dayMs } from "../core/runtime.ts";
@@ -32,9 +33,14 @@ export function sqlServerSource(connect: () => Database, close: () => Promise<vo
     const connection = table.isView ? withViewRemedy(connect(), table.name) : connect();
     return new SqlTableReader({ ...observed, connection, capture }, schema);
   }
+  const observeTogether = batched((requests: ObserveRequest[]) => observeTables(connect(), requests), 2);
   return {
     list: async (request) => listTables(connect(), request),
-    observe: async (requests, listing) => observeTables(connect(), requests, listing),
+    async observe(requests, listing) {
+      // Without a log, looking for changes can take a scan of the table, which no other should wait for.
+      const isQuick = requests.every(({ table }) => modes[table.settings.mode].keepsLog);
+      return isQuick && !listing ? observeTogether(requests) : observeTables(connect(), requests, listing);
+    },
     open,
     openRound(reads, patienceMs) {
       const parts = reads.map((read) => open(read.observation, read.schema).partOfRound(read));

@@ -24,6 +24,18 @@ test("a second busy poll of 300 tables sends no text that the first did not", as
   expect(newTexts()).toEqual([]);
 });
 
+test("the loads of small tables share their looks at the catalog", async ({ database, sync, lake }) => {
+  const names = namesUpTo(32);
+  await database.run(
+    names.map((name) => `${trackedTable(name, "id int PRIMARY KEY")} INSERT ${name} VALUES (1);`).join(""),
+  );
+  await database.run("EXEC standin.reset_counters");
+  await sync();
+  // By itself, a table takes five for its rows and its first window, and four to check those.
+  expect((await database.query("EXEC standin.counters"))[0].roundTrips).toBeLessThan(9 * names.length);
+  expect(await lake.count("dbo.t31")).toBe(1);
+});
+
 test("an idle poll of one chosen table beside 3,000 others transfers none of their columns", async ({
   database,
   configure,

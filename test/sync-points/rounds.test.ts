@@ -33,6 +33,24 @@ test("a commit between the reads of two tables is in neither", async ({ database
   expect(await moneyIn(lake)).toBe(1200);
 });
 
+test("a sync point is dated before a truncate that it does not show", async ({
+  database,
+  load,
+  store,
+  syncPoint,
+  lake,
+}) => {
+  await load();
+  await database.run(transfer("dbo.a", "dbo.b"));
+  let truncatedAt: Date;
+  store.before("read", /manifests/, async () => {
+    [{ truncatedAt }] = await database.query("SELECT SYSUTCDATETIME() AS truncatedAt; TRUNCATE TABLE dbo.c");
+  });
+  const { at } = await syncPoint();
+  expect(await moneyIn(lake)).toBe(1200);
+  expect(Date.parse(at)).toBeLessThanOrEqual(truncatedAt.getTime());
+});
+
 test("a table that first changes after the poll is read at the same version as the others", async ({
   database,
   load,
