@@ -10,6 +10,7 @@ import { addMaintainCommand } from "./maintain-command.ts";
 import { addPauseCommands } from "./pause-commands.ts";
 import { addPlanCommand } from "./plan-command.ts";
 import { addReplayCommand } from "./replay-command.ts";
+import { addServeCommand } from "./serve-command.ts";
 import { addShowCommand } from "./show-command.ts";
 import { addStatusCommand } from "./status-command.ts";
 import { addSyncCommand } from "./sync-command.ts";
@@ -20,6 +21,7 @@ const commands = [
   addDoctorCommand,
   addPlanCommand,
   addSyncCommand,
+  addServeCommand,
   addApproveCommand,
   addStatusCommand,
   addShowCommand,

@@ -50,7 +50,7 @@ export async function runSync(
   const hint = result.tables.some(({ postponed }) => postponed)
     ? ["", "`tidemark sync TABLE` does not wait for heavyWork."]
     : [];
-  invocation.answer(json, [...aligned(result.tables.map(row)), ...hint, ...waitingLines(result.tables)], left);
+  invocation.answer(json, [...aligned(result.tables.map(reportRow)), ...hint, ...waitingLines(result.tables)], left);
   invocation.reportErrors([...result.errors, ...result.tables].flatMap(({ error }) => error ?? []));
   // A receiver's trouble is not the sync's failure. A `notify` that can never work is.
   for (const { kind, error } of problems) {
@@ -60,7 +60,7 @@ export async function runSync(
   return result.tables;
 }
 
-function row(report: TableReport): string[] {
+export function reportRow(report: TableReport): string[] {
   const { table, outcome, rows, durationMs, reason, detail, backlog, removed, error } = report;
   if (report.notBegun) return [table, "not begun", ""];
   const hasWorked = outcome === "loaded" || outcome === "reloaded" || outcome === "changed";

@@ -62,6 +62,12 @@ export async function loadConfiguration(env: Environment, cwd: string): Promise<
   return { sources, hashKey };
 }
 
+/** Changes with every edit of the file, even of its date alone, and when it comes or goes. */
+export async function configurationStamp(env: Environment, cwd: string): Promise<string> {
+  const file = await findFile(env, cwd);
+  return file ? `${(await stat(resolve(cwd, file.name))).mtimeMs} ${Buffer.from(file.content).toString("base64")}` : "";
+}
+
 /** A source that no file describes: every table that has Change Tracking on. */
 export function defaultSource(name: string, env: Environment = {}): SourceConfiguration {
   const keepingProfile = (settings: TableSettings): TableSettings => ({ ...settings, ...asItIs });

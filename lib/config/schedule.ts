@@ -19,12 +19,25 @@ export async function longestGapMs(schedule: string): Promise<number> {
   return Math.max(overnightMs, longestStep(times));
 }
 
+/** Gives the time of the first tick after any other time. A schedule is in UTC, as in Azure. */
+export async function tickTimes(schedule: string): Promise<(afterMs: number) => number> {
+  await longestGapMs(schedule);
+  const { Cron } = await import("croner");
+  const cron = new Cron(withShortNames(schedule), { ...dialect, domAndDow: true, utcOffset: 0 });
+  return (afterMs) => cron.nextRun(new Date(afterMs))?.getTime() ?? Number.POSITIVE_INFINITY;
+}
+
+const dialect = { sloppyRanges: true, mode: "5-or-6-parts" } as const;
+
+/** NCRONTAB also takes whole names, such as Monday. */
+function withShortNames(schedule: string): string {
+  return schedule.replace(/([a-z]{3})[a-z]+/gi, "$1");
+}
+
 async function parse(schedule: string) {
   const { CronPattern } = await import("croner");
-  // NCRONTAB also takes whole names, such as Monday.
-  const shortNames = schedule.replace(/([a-z]{3})[a-z]+/gi, "$1");
   try {
-    return new CronPattern(shortNames, undefined, { sloppyRanges: true, mode: "5-or-6-parts" });
+    return new CronPattern(withShortNames(schedule), undefined, dialect);
   } catch {
     throw badSchedule("is not an NCRONTAB expression");
   }

@@ -14,6 +14,7 @@ export const errorCodes = {
   TIME_UNAVAILABLE: "usage",
   UNKNOWN_ROUTE: "usage",
   UNKNOWN_JOB: "usage",
+  BAD_KEY: "usage",
   BAD_METHOD: "usage",
   BODY_TOO_LARGE: "usage",
 
@@ -61,6 +62,7 @@ export const errorCodes = {
   SYNC_NEEDED: "stopped",
 
   WORK_STORAGE_FAILED: "transient",
+  CANNOT_LISTEN: "stopped",
   BAD_MESSAGE: "stopped",
   JOB_ABANDONED: "stopped",
   TABLE_PAUSED: "stopped",

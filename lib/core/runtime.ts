@@ -13,9 +13,10 @@ export interface Deadline {
 
 export const noDeadline: Deadline = { passed: () => false };
 
-export function deadlineAfter(runtime: Runtime, ms: number): Deadline {
+/** It passes with `outer` at the latest. */
+export function deadlineAfter(runtime: Runtime, ms: number, outer = noDeadline): Deadline {
   const endMs = runtime.nowMs() + ms;
-  return { passed: () => runtime.nowMs() >= endMs };
+  return { passed: () => runtime.nowMs() >= endMs || outer.passed() };
 }
 
 export const minuteMs = 60_000;

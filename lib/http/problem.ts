@@ -6,6 +6,7 @@ import type { HttpResponse } from "./messages.ts";
 const statuses: Partial<Record<ErrorCode, number>> = {
   BAD_USAGE: 400,
   VERSION_UNAVAILABLE: 400,
+  BAD_KEY: 401,
   UNKNOWN_TABLE: 404,
   UNKNOWN_JOB: 404,
   UNKNOWN_ROUTE: 404,

@@ -25,11 +25,12 @@ export async function respond(request: HttpRequest, host: HttpHost): Promise<Htt
 async function answer(request: HttpRequest, { instance }: HttpHost): Promise<HttpResponse> {
   const { endpoint, params } = route(new URL(request.url).pathname);
   if (request.method === endpoint.method) return endpoint.answer({ request, params, instance });
-  const error = new TidemarkError("BAD_METHOD", {
-    message: `${endpoint.path} does not take ${request.method}.`,
-    remedy: `Use ${endpoint.method}.`,
-  });
-  return problem(error, { allow: endpoint.method });
+  return badMethod(endpoint.path, request.method, endpoint.method);
+}
+
+export function badMethod(path: string, given: string, allow: string): HttpResponse {
+  const facts = { message: `${path} does not take ${given}.`, remedy: `Use ${allow}.` };
+  return problem(new TidemarkError("BAD_METHOD", facts), { allow });
 }
 
 const routes = endpoints.map((endpoint) => ({

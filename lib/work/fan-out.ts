@@ -30,7 +30,7 @@ export class FanOut {
     const submittedAt = new Date(runtime.nowMs()).toISOString();
     const job: Job = { id: runtime.newId(), request, state: "queued", submittedAt, turns: 0, unendedTurns: 0 };
     await this.jobs.write(job);
-    await this.board.put({ id: job.id, kind: "job", ref: request.ref, workers: 1, lastTurnMs: 0 });
+    await this.board.put(taskOf(job));
     // The job stands once it is on the board: the next tick wakes a worker if this fails.
     await this.dispatch().catch(() => {});
     return job;
@@ -75,6 +75,10 @@ export class FanOut {
     const working = await this.leases.placesTaken(workerPool(source));
     await this.#backend.wake(source.name, Math.min(useful, connectionShares(source).workers) - working);
   }
+}
+
+export function taskOf({ id, request }: Job): Task {
+  return { id, kind: "job", ref: request.ref, workers: 1, lastTurnMs: 0 };
 }
 
 /** The timer has its own share of a source's connections, so that no load keeps small tables waiting. */

@@ -3,13 +3,15 @@ import { type SyncResult, sync } from "../commands/sync.ts";
 import type { TableReport } from "../commands/sync-report.ts";
 import { tickLimits } from "../core/budget.ts";
 import { asTidemarkError, type ErrorReport } from "../core/errors.ts";
-import { deadlineAfter, minuteMs } from "../core/runtime.ts";
+import { type Deadline, deadlineAfter, minuteMs } from "../core/runtime.ts";
 import { connectionShares, type FanOut } from "./fan-out.ts";
 
 /** What a host keeps open: connection pools, Parquet workers and storage clients. */
 export interface Instance {
   app: App;
   fanOut: FanOut;
+  /** Passes when the host is done with it. Work then commits what it has, and hands nothing on. */
+  end?: Deadline;
 }
 
 export interface Shift extends Instance {
@@ -34,15 +36,17 @@ const streamStallMs = 10_000;
 export async function tick(shift: Shift): Promise<TickResult> {
   const result = await syncWhatIsSmall(shift);
   const errors = result.errors.map(({ error }) => error);
-  await shift.fanOut.dispatch(result.tables).catch((error) => errors.push(asTidemarkError(error).toJSON()));
+  if (!shift.end?.passed()) {
+    await shift.fanOut.dispatch(result.tables).catch((error) => errors.push(asTidemarkError(error).toJSON()));
+  }
   const notifyErrors = (await result.notified).flatMap(({ kind, error }) => (kind === "tables" ? [] : [error]));
   return { tables: result.tables, errors, notifyErrors };
 }
 
-export function syncWhatIsSmall({ app, fanOut, onReport }: Shift, source?: string): Promise<SyncResult> {
+export function syncWhatIsSmall({ app, fanOut, end, onReport }: Shift, source?: string): Promise<SyncResult> {
   const sources = app.sources.map((source) =>
     source.share({ maxConnections: connectionShares(source).timer, streamStallMs }),
   );
-  const budget = { ...tickLimits, deadline: deadlineAfter(app.lake.runtime, tickMs) };
+  const budget = { ...tickLimits, deadline: deadlineAfter(app.lake.runtime, tickMs, end) };
   return sync({ ...app, sources }, { source, budget, claims: fanOut.leases, onReport });
 }

@@ -46,6 +46,11 @@ export async function jobTurn(turn: Turn, jobs: Jobs, id: string): Promise<boole
   const { isDone, result, error } = await step(turn, job).catch(
     (error): JobStep => ({ isDone: true, error: asTidemarkError(error).toJSON() }),
   );
+  if (error?.code === "RUN_STOPPED") {
+    // The host is ending, which is no failure of the job. The next one takes this turn again.
+    await jobs.write(job);
+    return false;
+  }
   const next: Job = { ...job, state: "running", turns: job.turns + 1, unendedTurns: 0, result, error };
   const endedAt = new Date(turn.app.lake.runtime.nowMs()).toISOString();
   await jobs.write(isDone ? { ...next, state: error ? "failed" : "succeeded", endedAt } : next);
@@ -56,7 +61,7 @@ async function step(turn: Turn, { id, request, turns, unendedTurns }: Job): Prom
   if (unendedTurns >= mostDeaths) {
     throw new TidemarkError("JOB_ABANDONED", {
       message: `${mostDeaths} workers in a row died or ran out of time on the ${request.action} of ${request.table}.`,
-      remedy: "Look in the function app's log for the cause. If it ran out of memory, give its instances more.",
+      remedy: "Look in the log for the cause. If the process ran out of memory, give it more.",
     });
   }
   const { app, budget, claims } = turn;

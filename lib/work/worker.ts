@@ -24,7 +24,7 @@ export async function work(shift: Shift, sourceName: string): Promise<void> {
   const place = source && (await fanOut.leases.claimPlace(workerPool(source), connectionShares(source).workers));
   if (!source || !place) return;
 
-  const timeIsUp = deadlineAfter(app.lake.runtime, shiftMs);
+  const timeIsUp = deadlineAfter(app.lake.runtime, shiftMs, shift.end);
   const worker = new Worker(shift, source, { passed: () => timeIsUp.passed() || place.isLost() });
   let round: SyncResult | undefined;
   try {
@@ -34,7 +34,7 @@ export async function work(shift: Shift, sourceName: string): Promise<void> {
     await place.release();
   }
   // Also for a task that was posted just now, while this worker still counted as being on duty.
-  if (await worker.nextTask()) await fanOut.dispatch();
+  if (!shift.end?.passed() && (await worker.nextTask())) await fanOut.dispatch();
   await round?.notified;
 }
 
@@ -93,8 +93,7 @@ class Worker {
     const lease = await fanOut.leases.claimPlace(`task ${task.id}`, Math.min(task.workers, workers));
     if (!lease) return false;
 
-    const turnEnd = deadlineAfter(app.lake.runtime, turnMs);
-    const deadline = { passed: () => turnEnd.passed() || this.#end.passed() };
+    const deadline = deadlineAfter(app.lake.runtime, turnMs, this.#end);
     const reports: TableReport[] = [];
     let isOver = true;
     try {
@@ -106,7 +105,7 @@ class Worker {
       await lease.release();
     }
     // A worker that found nothing to do must not call for more of them.
-    if (!isOver && deadline.passed()) await fanOut.dispatch(reports);
+    if (!isOver && deadline.passed() && !this.#shift.end?.passed()) await fanOut.dispatch(reports);
     return isOver || deadline.passed();
   }
 

@@ -39,7 +39,8 @@ const mayImport = {
   work: ["core", "config", "engine", "commands"],
   http: ["core", "config", "commands", "work"],
   azure: ["core", "store", "commands", "work"],
-  cli: ["core", "log", "config", "engine", "commands"],
+  serve: ["core", "log", "config", "commands", "work", "http"],
+  cli: ["serve", "core", "log", "config", "engine", "commands"],
   page: ["core", "commands", "work", "cli"],
 };
 
