@@ -33,7 +33,7 @@ export async function startFunctionsHost(options: HostOptions) {
   const worker = await startWorker({ ...options, root, main: readJson("package.json").main });
   const triggers = (type: string) => worker.triggers.filter((trigger) => trigger.type === type);
 
-  const keys = { function: randomUUID(), admin: randomUUID() };
+  const keys = { function: randomUUID(), admin: randomUUID(), read: randomUUID() };
   const routePrefix = extensions.http?.routePrefix ?? "api";
   const http = await serveHttp(worker, triggers("httpTrigger"), { keys, routePrefix, port: options.port ?? 0 });
 
@@ -68,6 +68,8 @@ export async function startFunctionsHost(options: HostOptions) {
     url: http.url,
     functionKey: keys.function,
     adminKey: keys.admin,
+    /** A key of the function `read` alone. */
+    readKey: keys.read,
     pid: worker.pid,
     triggers: worker.triggers,
     logs: worker.logs,

@@ -7,8 +7,10 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { createDatabase } from "../harness/database.ts";
 import { LakeReader } from "../harness/lake-reader.ts";
+import { checkServe } from "./serve.ts";
 
 // Installs the package outside the checkout, in both ways that a user can, and syncs a table with it.
+// With the argument `serve`, it stops after trying that command.
 
 const run = promisify(execFile);
 const rows = 1000;
@@ -18,7 +20,8 @@ try {
   await database.run("CREATE TABLE dbo.t (id int PRIMARY KEY); ALTER TABLE dbo.t ENABLE CHANGE_TRACKING;");
   const [{ filename }] = JSON.parse((await run("npm", ["pack", "--json", "--pack-destination", scratch])).stdout);
   await installAndSync("npm pack", join(scratch, filename));
-  await installAndSync("a git URL", `git+${pathToFileURL(".")}`);
+  await checkServe(join(scratch, "npm pack"));
+  if (process.argv[2] !== "serve") await installAndSync("a git URL", `git+${pathToFileURL(".")}`);
 } finally {
   await database.close();
   await rm(scratch, { recursive: true, force: true });

@@ -20,8 +20,9 @@ export async function serveHttp(worker: Worker, triggers: Trigger[], { keys, rou
     );
     if (!route) return { statusCode: 404 };
     const key = headers["x-functions-key"] ?? url.searchParams.get("code");
-    const { authLevel } = route.trigger;
-    if (authLevel !== "anonymous" && !acceptedKeys[authLevel].includes(key)) return { statusCode: 401 };
+    const { authLevel, functionName } = route.trigger;
+    const isOwnKey = authLevel === "function" && key === keys[functionName];
+    if (authLevel !== "anonymous" && !isOwnKey && !acceptedKeys[authLevel].includes(key)) return { statusCode: 401 };
 
     const segments = Object.entries(route.pattern.exec(url.pathname).groups ?? {});
     const params = Object.fromEntries(segments.map(([name, segment]) => [name, decodeSegment(segment)]));
