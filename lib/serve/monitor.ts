@@ -67,12 +67,14 @@ export class Monitor {
     const each = (value: (status: TableStatus) => number | undefined): Sample[] =>
       tables.map((status) => [value(status), { table: status.table }]);
     const lags = each(({ lagMs }) => seconds(lagMs));
+    const overdue = each(({ overdueMs }) => seconds(overdueMs));
     const retentions = each(({ retentionLeftMs }) => seconds(retentionLeftMs));
     const states = tables.map(({ table, state }): Sample => [1, { table, state }]);
     const rows = each(({ table }) => this.#tables.get(table)?.rows ?? 0);
     const failures = each(({ table }) => this.#tables.get(table)?.failures ?? 0);
     return [
       gauge("tidemark_table_lag_seconds", "How old the rows that readers see may be.", lags),
+      gauge("tidemark_table_overdue_seconds", "The lag beyond the table's own interval.", overdue),
       gauge("tidemark_table_retention_left_seconds", "Until the source may clean up unread changes.", retentions),
       gauge("tidemark_table_state", "1 for the state that the table is in.", states),
       counter("tidemark_table_rows_total", "Rows read from the source.", rows),
