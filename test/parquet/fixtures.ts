@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { afterAll } from "vitest";
 import type { Batch, Batches, Field, LakeType, Vector } from "../../lib/core/batch.ts";
+import { openParquet } from "../../lib/parquet/parquet.ts";
 import { type Cell, cellAt, fixedWidth } from "../../lib/rows/cells.ts";
 import { folderStore } from "../../lib/store/folder-store.ts";
 
@@ -24,6 +25,36 @@ export async function lakeWithReader() {
   const query = async (sql: string) => (await connection.runAndReadAll(sql.replaceAll("$lake", root))).getRowsJS();
   return { store: folderStore(root), query };
 }
+
+/** The same with the Parquet codec. `write` makes a new file from batches of rows. */
+export async function parquetLake() {
+  const { store, query } = await lakeWithReader();
+  const parquet = openParquet();
+  afterAll(() => parquet.close());
+  let files = 0;
+  const newPath = () => `${files++}.parquet`;
+  const write = (fields: Field[], ...batches: Cell[][][]) =>
+    parquet.write(store, newPath(), fields, streamOf(...batches.map((rows) => batchOf(fields, rows))));
+  return { store, query, parquet, newPath, write };
+}
+
+export const id: Field = { name: "id", type: "integer" };
+export const text: Field = { name: "text", type: "string" };
+
+export const extremes: [LakeType, Cell, Cell, string, string][] = [
+  ["boolean", false, true, "false", "true"],
+  ["short", -32768, 32767, "-32768", "32767"],
+  ["integer", -(2 ** 31), 2 ** 31 - 1, "-2147483648", "2147483647"],
+  ["long", -(2n ** 63n), 2n ** 63n - 1n, "-9223372036854775808", "9223372036854775807"],
+  ["decimal(1,0)", -9n, 9n, "-9", "9"],
+  ["decimal(9,2)", -999999999n, 1n, "-9999999.99", "0.01"],
+  ["decimal(18,2)", -1n, 10n ** 18n - 1n, "-0.01", "9999999999999999.99"],
+  ["decimal(19,4)", -(2n ** 63n), 2n ** 63n - 1n, "-922337203685477.5808", "922337203685477.5807"],
+  ["decimal(38,0)", 1n - 10n ** 38n, 10n ** 38n - 1n, `-${"9".repeat(38)}`, "9".repeat(38)],
+  ["date", -719162, 2932896, "0001-01-01", "9999-12-31"],
+  ["timestamp", -62135596799999999n, 253402300799999999n, "0001-01-01T00:00:00.000001", "9999-12-31T23:59:59.999999"],
+  ["string", "", "\ufeff😀\0", "", "\ufeff😀\0"],
+];
 
 export function batchOf(fields: Field[], rows: Cell[][]): Batch {
   const column = (index: number) => rows.map((row) => row[index]);
