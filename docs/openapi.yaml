@@ -3,7 +3,7 @@ info:
   title: Tidemark
   version: 0.1.0
   description: |
-    Shows and steers the tables that a Tidemark function app keeps in step. Every request needs a key.
+    Shows and steers the tables that a Tidemark function app keeps in step. Every request for data needs a key.
     A host key allows everything, and the key of the `read` function allows every GET.
 
     A POST takes a JSON body of at most 16,384 bytes. Unknown fields and parameters are refused.
@@ -22,12 +22,31 @@ paths:
     get:
       operationId: page
       summary: The status page
+      description: It needs no key, because it holds no data. It asks for one, and sends that with its own requests.
+      security: []
       responses:
         "200":
           description: One document, with no outside assets.
           content:
             text/html:
               schema: { type: string }
+
+  /access:
+    post:
+      operationId: access
+      summary: Whether this key may make changes
+      description: It changes nothing. A key that only reads gets 401, as for every POST.
+      responses:
+        "200":
+          description: It may.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [mayChange]
+                additionalProperties: false
+                properties:
+                  mayChange: { const: true }
         "401": { $ref: "#/components/responses/NoKey" }
 
   /status:
@@ -47,13 +66,62 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [tables]
+                required: [tables, errors, syncPoints]
                 additionalProperties: false
                 properties:
                   tables: { type: array, items: { $ref: "#/components/schemas/TableStatus" } }
+                  errors:
+                    type: array
+                    description: The sources that the last sync could not read at all, even if the lake has no table yet.
+                    items:
+                      type: object
+                      required: [source, at, error]
+                      additionalProperties: false
+                      properties:
+                        source: { type: string }
+                        at: { type: string, format: date-time }
+                        error: { $ref: "#/components/schemas/Error" }
+                  syncPoints:
+                    type: array
+                    description: The newest of each source and mode.
+                    items:
+                      type: object
+                      required: [source, mode, at, sequence, tables]
+                      additionalProperties: false
+                      properties:
+                        source: { type: string }
+                        mode: { type: string }
+                        at: { type: string, format: date-time }
+                        sequence: { type: integer }
+                        tables: { type: integer, description: How many tables are in it. }
+                        notify: { $ref: "#/components/schemas/TableStatus/properties/notify" }
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/NoKey" }
         "404": { $ref: "#/components/responses/NotFound" }
+        5XX: { $ref: "#/components/responses/Failure" }
+
+  /differences:
+    post:
+      operationId: differences
+      summary: A table's last verification, with its sample keys
+      description: It changes nothing. It is a POST because the keys are row values, which a key that only reads is not shown.
+      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      responses:
+        "200":
+          description: Without `verification` if the table has had none.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [table]
+                additionalProperties: false
+                properties:
+                  table: { type: string }
+                  verification: { $ref: "#/components/schemas/Verification" }
+        "400": { $ref: "#/components/responses/BadRequest" }
+        "401": { $ref: "#/components/responses/NoKey" }
+        "404": { $ref: "#/components/responses/NotFound" }
+        "413": { $ref: "#/components/responses/TooLarge" }
         5XX: { $ref: "#/components/responses/Failure" }
 
   /plan:
@@ -87,7 +155,21 @@ paths:
       operationId: approve
       summary: Let what is waiting for consent go ahead
       description: The name may be a pattern. The next sync does the work. Look at `/plan` first.
-      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            example: { table: dbo.Customer }
+            schema:
+              type: object
+              required: [table]
+              additionalProperties: false
+              properties:
+                table: { $ref: "#/components/schemas/TableName" }
+                only:
+                  type: array
+                  items: { type: string }
+                  description: The `message` of each thing to approve. Whatever else has come up goes on waiting.
       responses:
         "200":
           description: The tables that were waiting, and for what.
@@ -349,11 +431,13 @@ components:
         application/json:
           schema:
             type: object
-            required: [table, outcome]
+            required: [table, outcome, changed, message]
             additionalProperties: false
             properties:
               table: { type: string }
               outcome: { enum: [paused, resumed] }
+              changed: { type: boolean, description: False when the table already was as asked. }
+              message: { type: string, description: What happened. }
     NoKey:
       description: The Functions host refuses a missing or wrong key, with no body.
     BadRequest:
@@ -363,7 +447,7 @@ components:
       description: There is no such table or job.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Conflict:
-      description: The table is not loaded, not tracked, has no key, waits for approval, or is gone from the source.
+      description: The table is not loaded, not tracked, has no key, is paused or stopped, has to be reloaded, waits for approval, or is gone from the source.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     TooLarge:
       description: The body has more than 16,384 bytes.
@@ -435,7 +519,21 @@ components:
             reason: { type: string }
             detail: { type: string }
             at: { type: string, format: date-time }
-        comparedAt: { type: string, format: date-time }
+        sinceProgressMs: { type: number, description: How long ago its load last moved on. }
+        comparedAt:
+          { type: string, format: date-time, description: When a verification last found it equal or repaired it. }
+        verification: { $ref: "#/components/schemas/Verification" }
+        attention:
+          type: array
+          description: Why someone should look at the table, besides an `error`. The most pressing comes first.
+          items:
+            type: object
+            required: [reason, message, remedy]
+            additionalProperties: false
+            properties:
+              reason: { enum: [differs, stalled, expiring, behind] }
+              message: { type: string }
+              remedy: { type: string }
         syncPoint:
           type: object
           description: The newest sync point, if the table's rows in the lake are those that it names.
@@ -496,6 +594,26 @@ components:
         reason: { type: string }
         detail: { type: string }
         until: { type: string, format: date-time }
+
+    Verification:
+      type: object
+      description: The last one that finished. Only `/differences` gives its `samples`.
+      required: [outcome, at, sequence, rows, missing, extra, different, pending, alteredFiles]
+      additionalProperties: false
+      properties:
+        outcome: { enum: [equal, differs, repaired] }
+        at: { type: string, format: date-time }
+        sequence: { type: integer, description: The run whose rows were verified. }
+        watermark: { type: string, description: "While the table has this one, the `pending` rows are still to come." }
+        rows: { $ref: "#/components/schemas/VerifyResult/properties/rows" }
+        missing: { $ref: "#/components/schemas/VerifyResult/properties/missing" }
+        extra: { $ref: "#/components/schemas/VerifyResult/properties/extra" }
+        different: { $ref: "#/components/schemas/VerifyResult/properties/different" }
+        pending: { $ref: "#/components/schemas/VerifyResult/properties/pending" }
+        alteredFiles: { $ref: "#/components/schemas/VerifyResult/properties/alteredFiles" }
+        differsAsWhole: { $ref: "#/components/schemas/VerifyResult/properties/differsAsWhole" }
+        history: { $ref: "#/components/schemas/VerifyResult/properties/history" }
+        samples: { $ref: "#/components/schemas/VerifyResult/properties/samples" }
 
     Waiting:
       type: array
@@ -655,7 +773,8 @@ components:
         outcome: { enum: [loaded, changed, idle, reloaded, rebuilt, failed] }
         rows: { type: integer }
         bytes: { type: integer }
-        reason: { type: string }
+        reason: { type: string, description: Why it was reloaded. }
+        detail: { type: string }
 
     VerifyResult:
       type: object
@@ -666,6 +785,9 @@ components:
         table: { type: string }
         outcome: { enum: [equal, differs, repaired, unfinished, skipped] }
         isFinished: { type: boolean }
+        at: { type: string, format: date-time, description: The time under which the lake keeps this result. }
+        notKept: { const: true, description: The result could not be written to the lake. }
+        notPublished: { const: true, description: The next sync publishes the repair. }
         rows: { type: integer }
         missing: { type: integer }
         extra: { type: integer }
@@ -683,7 +805,7 @@ components:
           }
         samples:
           type: object
-          description: Up to ten keys each for `missing`, `extra` and `different`. Only the table's newest job has them, until an erasure or a rewrite.
+          description: Up to ten keys each for `missing`, `extra` and `different`. Only the table's newest verification has them, until an erasure or a rewrite.
           additionalProperties:
             type: array
             items: { type: object, additionalProperties: { type: string } }

@@ -29,6 +29,26 @@ var rules = [
     splitBy: ['Source']
   }
   {
+    name: 'stalled'
+    title: 'A load is making no progress'
+    severity: 2
+    query: loadTextContent('../queries/alert-stalled.kql')
+    measure: 'StalledMinutes'
+    operator: 'GreaterThan'
+    threshold: lagMinutes
+    splitBy: ['Source']
+  }
+  {
+    name: 'differs'
+    title: 'A table differs from its source'
+    severity: 1
+    query: loadTextContent('../queries/alert-differs.kql')
+    measure: 'Tables'
+    operator: 'GreaterThan'
+    threshold: 0
+    splitBy: ['Source']
+  }
+  {
     name: 'retention'
     title: 'The source will soon drop changes that the lake lacks'
     severity: 1

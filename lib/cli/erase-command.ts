@@ -15,7 +15,7 @@ import { sync } from "../commands/sync.ts";
 import { registeredTable } from "../commands/tables.ts";
 import type { Budget } from "../core/budget.ts";
 import { type ErrorReport, TidemarkError } from "../core/errors.ts";
-import { tablePaused } from "../engine/plan.ts";
+import { pausedMeanwhile } from "../engine/plan.ts";
 import { yes } from "./confirmed-commands.ts";
 import { type Invocation, maxSecondsOption } from "./invocation.ts";
 import { count, printable } from "./text.ts";
@@ -73,7 +73,7 @@ async function carryOut(app: App, { table, isUnsynced }: PreparedErasure, budget
   const { tables, errors, notified } = await sync(app, { tables: [table.ref], budget, now: true });
   await notified;
   const failures = [...errors, ...tables].flatMap(({ error }) => error ?? []);
-  return tables[0]?.outcome === "paused" ? [...failures, tablePaused(table.name)] : failures;
+  return tables[0]?.outcome === "paused" ? [...failures, pausedMeanwhile(table.name)] : failures;
 }
 
 async function typedKeys({ key = [], keysFrom = [] }: EraseOptions, cwd = ""): Promise<TypedKeys> {

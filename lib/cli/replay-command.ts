@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { request } from "../commands/requests.ts";
 import { TidemarkError } from "../core/errors.ts";
-import { tablePaused } from "../engine/plan.ts";
+import { pausedMeanwhile } from "../engine/plan.ts";
 import { type Invocation, maxSecondsOption } from "./invocation.ts";
 import { runSync } from "./sync-command.ts";
 import { count, printable } from "./text.ts";
@@ -51,5 +51,5 @@ async function replay(invocation: Invocation, selector: string, options: ReplayO
     budget,
   );
   const [report] = await runSync(invocation, [ref], { maxSeconds, now: true });
-  if (report?.outcome === "paused") invocation.reportErrors([tablePaused(report.table)]);
+  if (report?.outcome === "paused") invocation.reportErrors([pausedMeanwhile(report.table)]);
 }

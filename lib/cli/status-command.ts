@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { status, type TableStatus } from "../commands/status.ts";
+import { findingsInWords, sampleLines } from "./findings.ts";
 import type { Invocation } from "./invocation.ts";
 import { aligned, count, duration, errorLines, notifySentences, printable, waitingLines } from "./text.ts";
 
@@ -9,14 +10,19 @@ export function addStatusCommand(program: Command, invocation: Invocation): void
     .description("show each table's watermark, lag, retention left, load progress and last error")
     .argument("[table...]", "every table unless given")
     .action(async (selectors: string[]) => {
-      const tables = await status(await invocation.app(), selectors);
-      invocation.answer(
-        { tables },
-        tables.length > 0
-          ? report(tables)
-          : ["The lake has no tables yet. Check TIDEMARK_LAKE, or run `tidemark sync`."],
-      );
-      if (tables.some(({ state }) => state === "failed")) invocation.exitStatus = 1;
+      const answer = await status(await invocation.app(), selectors);
+      const { tables, errors } = answer;
+      const failures = errors.flatMap(({ source, at, error }) => [
+        printable(`The sync at ${at} could not read the source ${source}:`),
+        ...errorLines(error).map((line) => `  ${line}`),
+      ]);
+      const empty =
+        errors.length > 0 ? [] : ["The lake has no tables yet. Check TIDEMARK_LAKE, or run `tidemark sync`."];
+      const gap = errors.length > 0 ? [""] : [];
+      invocation.answer(answer, [...failures, ...(tables.length > 0 ? [...gap, ...report(tables)] : empty)]);
+      const isWrong = ({ state, verification }: TableStatus) =>
+        state === "failed" || verification?.outcome === "differs";
+      if (errors.length > 0 || tables.some(isWrong)) invocation.exitStatus = 1;
     });
 }
 
@@ -62,18 +68,37 @@ function row(status: TableStatus, hasHistory: boolean): string[] {
   const [current, versions] = [rows, historyRows].map((it) => (it === undefined ? "-" : count(it)));
   const size = load ? `${count(load.rows)} of about ${count(load.estimatedRows)}` : current;
   const times = [lagMs, retentionLeftMs].map((ms) => (ms === undefined ? "-" : duration(ms)));
-  return [table, state, mode ?? "-", watermark ?? "-", size, ...(hasHistory ? [versions] : []), ...times];
+  const reasons = status.attention?.map(({ reason }) => reason) ?? [];
+  return [
+    table,
+    [state, ...reasons].join(", "),
+    mode ?? "-",
+    watermark ?? "-",
+    size,
+    ...(hasHistory ? [versions] : []),
+    ...times,
+  ];
 }
 
-function remarksOn({ error, reload, notes, comparedAt, notInSyncPoint, notify }: TableStatus): string[] {
+function remarksOn(table: TableStatus): string[] {
+  const { error, reload, notes, comparedAt, notInSyncPoint, notify, attention = [], verification } = table;
   const sentences = [
     ...(reload ? [`Reloaded at ${reload.at}: ${reload.reason}${reload.detail ? ` (${reload.detail})` : ""}.`] : []),
     ...notes,
     ...(notInSyncPoint && !error ? [notInSyncPoint.message] : []),
     ...notifySentences(notify),
-    ...(comparedAt ? [`Last verified at ${comparedAt}.`] : []),
+    ...(comparedAt && !verification ? [`Last verified at ${comparedAt}.`] : []),
   ];
   const errors = [error, notify?.error].filter((it) => it !== undefined);
-  const blocks = [...errors.map(errorLines), ...sentences.map((sentence) => [printable(sentence)])];
+  const blocks = [
+    ...errors.map(errorLines),
+    ...attention.map(({ reason, ...rest }) => errorLines({ code: reason, ...rest })),
+    ...sentences.map((sentence) => [printable(sentence)]),
+    ...(verification ? [verificationLines(verification)] : []),
+  ];
   return blocks.map((lines) => lines.map((line) => `  ${line}`).join("\n"));
+}
+
+function verificationLines(result: NonNullable<TableStatus["verification"]>): string[] {
+  return [`Last verified at ${result.at}: ${result.outcome}, ${findingsInWords(result)}.`, ...sampleLines(result)];
 }

@@ -1,9 +1,11 @@
 import { describePostponed, toTheSecond } from "../commands/schedule-text.ts";
 import type { NotifyStatus } from "../commands/status.ts";
 import type { Freshness } from "../commands/summary-entry.ts";
+import { count, duration } from "../core/amounts.ts";
 import type { ErrorReport } from "../core/errors.ts";
 import type { Waiting } from "../core/listing.ts";
-import { dayMs, hourMs, minuteMs } from "../core/runtime.ts";
+
+export { count, duration };
 
 const unprintable = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
@@ -65,17 +67,4 @@ export function aligned(rows: string[][]): string[] {
       .join("  ")
       .trimEnd(),
   );
-}
-
-export function count(number: number, noun?: string): string {
-  // The first toLocaleString would add 15 ms to every run.
-  const digits = String(Math.round(number)).replace(/\B(?=(\d{3})+$)/g, ",");
-  return noun ? `${digits} ${noun}${number === 1 ? "" : "s"}` : digits;
-}
-
-export function duration(ms: number): string {
-  if (ms >= 2 * dayMs) return `${(ms / dayMs).toFixed(1)} d`;
-  if (ms >= 2 * hourMs) return `${Math.round(ms / hourMs)} h`;
-  if (ms >= 2 * minuteMs) return `${Math.round(ms / minuteMs)} min`;
-  return `${(ms / 1000).toFixed(1)} s`;
 }

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { type VerifyReport, verify } from "../commands/verify.ts";
+import { findingsInWords, sampleLines } from "./findings.ts";
 import { type Invocation, maxSecondsOption } from "./invocation.ts";
 import { progressDisplay } from "./progress.ts";
-import { aligned, count, printable } from "./text.ts";
+import { aligned } from "./text.ts";
 
 export function addVerifyCommand(program: Command, invocation: Invocation): void {
   program
@@ -33,36 +34,15 @@ export function addVerifyCommand(program: Command, invocation: Invocation): void
     });
 }
 
-const kinds = ["missing", "extra", "different"] as const;
-
-const historyRemarks = {
-  equal: "the history table agrees",
-  differs: "the history table differed from the current one",
-  behind: "the history table was not verified, because it is behind",
-};
-
 function describe(report: VerifyReport): string {
   if (report.error) return report.error.code;
   if (report.notBegun) return "not begun";
   if (report.outcome === "skipped") return "it has no key, and so no Delta table";
   const remarks = [
-    `${count(report.rows ?? 0, "row")} verified`,
-    ...kinds.map((kind) => report[kind] && `${count(report[kind])} ${kind}`),
-    report.differsAsWhole &&
-      `the lake had ${count(report.differsAsWhole.lakeRows, "row")}, and with no key none can be named`,
-    report.pending && `${count(report.pending)} changed since the last sync`,
-    report.alteredFiles && `${count(report.alteredFiles, "data file")} altered`,
-    report.history && historyRemarks[report.history],
+    findingsInWords(report),
     !report.isFinished && "run it again to go on",
     report.notPublished && "the next sync publishes the repair",
+    report.notKept && "the result could not be kept in the lake",
   ];
   return remarks.filter(Boolean).join(", ");
-}
-
-function sampleLines({ samples }: VerifyReport): string[] {
-  const describeKey = (key: Record<string, string>): string =>
-    Object.entries(key)
-      .map((part) => part.join(" = "))
-      .join(", ");
-  return kinds.flatMap((kind) => samples?.[kind].map((key) => printable(`  ${kind}: ${describeKey(key)}`)) ?? []);
 }

@@ -2,6 +2,7 @@ import { unlimited } from "../core/budget.ts";
 import { TidemarkError } from "../core/errors.ts";
 import type { Publication } from "../destinations/destination.ts";
 import type { Goal } from "../engine/plan/types.ts";
+import type { RunResult } from "../engine/run.ts";
 import type { App } from "./app.ts";
 import { noteRun } from "./summary-entry.ts";
 import { type TableSelector, theOnly } from "./table-selection.ts";
@@ -15,13 +16,32 @@ export async function request(
   selector: TableSelector,
   goal: Request,
   budget = unlimited,
-): Promise<Table & { publication?: Publication }> {
+): Promise<Table & Pick<RunResult, "head" | "tally"> & { publication?: Publication }> {
   const table = (await inLakeAlone(app, selector, goal)) ?? theOnly(await sourceTables(app, [selector]));
   const run = await runOn(table, goal, { budget });
   if (run.ending.kind === "failed") throw TidemarkError.from(run.ending.error);
   // A rebuild is the remedy for the Delta table's errors.
   await noteRun(table, run, goal.kind === "rebuild" ? { error: undefined } : {});
-  return { ...table, publication: run.tally.published?.publication };
+  return { ...table, head: run.head, tally: run.tally, publication: run.tally.published?.publication };
+}
+
+export interface PauseReport {
+  table: string;
+  outcome: "paused" | "resumed";
+  /** False when it already was as asked. */
+  changed: boolean;
+  message: string;
+}
+
+export async function pauseOrResume(app: App, selector: TableSelector, kind: "pause" | "resume"): Promise<PauseReport> {
+  const { name: table, head, tally, summary } = await request(app, selector, { kind });
+  const changed = tally.commits[kind] !== undefined;
+  if (kind === "pause") {
+    const already = head?.state.stopped === "paused" ? "was paused already" : "has already stopped after a reload loop";
+    return { table, outcome: "paused", changed, message: `${table} ${changed ? "paused" : already}` };
+  }
+  const next = summary?.error?.code === "RELOAD_LOOP" ? "; the next sync tries the reload again" : "";
+  return { table, outcome: "resumed", changed, message: `${table} ${changed ? `resumed${next}` : "was not paused"}` };
 }
 
 /** Undefined when the request needs the source, as a pause does for a table that has never been synced. */

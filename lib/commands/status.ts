@@ -5,15 +5,26 @@ import type { CaptureModeName, LakeSettings } from "../core/settings.ts";
 import { reloadLoop } from "../engine/plan/reload.ts";
 import { absenceOf, isLasting } from "../engine/plan/round.ts";
 import { type Delivered, readDelivered } from "../log/delivered.ts";
+import type { VerificationResult } from "../log/findings.ts";
 import { awaitsPurge, expectedRows, type Manifest, type ReloadReason, type TableState } from "../log/manifest.ts";
 import { syncPointsFolder, tableFolder } from "../log/paths.ts";
 import { type Absence, latestSyncPoint, type Series, type SyncPoint, syncPointModes } from "../log/sync-points.ts";
+import { lastResult } from "../verify/result.ts";
 import type { App, AppSource } from "./app.ts";
+import { type Attention, attentionFor } from "./attention.ts";
 import { type HistoryStatus, historyStatus } from "./history-status.ts";
 import { isHeldUp, scheduleNotes } from "./schedule-text.ts";
-import { type Freshness, freshnessOf } from "./summary-entry.ts";
+import { atHead, type Freshness, freshnessOf } from "./summary-entry.ts";
 import type { TableSelector } from "./table-selection.ts";
-import { headOf, lakeTables, type Table } from "./tables.ts";
+import { headOf, lakeContents, type Table } from "./tables.ts";
+
+export interface Status {
+  tables: TableStatus[];
+  /** The sources that the last sync could not read at all. */
+  errors: { source: string; at: string; error: ErrorReport }[];
+  /** The newest of each source and mode that these tables have. */
+  syncPoints: (Series & { at: string; sequence: number; tables: number; notify?: NotifyStatus })[];
+}
 
 export interface TableStatus extends Freshness {
   table: string;
@@ -29,6 +40,9 @@ export interface TableStatus extends Freshness {
   reload?: { reason: ReloadReason; detail?: string; at: string };
   /** When a verification last found it equal to the source, or made it so. */
   comparedAt?: string;
+  /** The last one that finished, whatever it found. */
+  verification?: VerificationResult;
+  attention?: Attention[];
   /** The newest sync point, if the table's rows in the lake are those that it names. */
   syncPoint?: { at: string; sequence: number; version: number };
   /** Otherwise, why not. */
@@ -50,7 +64,7 @@ export interface NotifyStatus extends Pick<Delivered, "deliveredAt" | "error" | 
 const readsAtOnce = 32;
 
 /** Reads the lake alone, so it also answers while the source is down. */
-export async function status(app: App, tables?: TableSelector[]): Promise<TableStatus[]> {
+export async function status(app: App, selectors?: TableSelector[]): Promise<Status> {
   const latest = new Map<string, Promise<SeriesStatus>>();
   function latestOf(series: Series): Promise<SeriesStatus> {
     const folder = syncPointsFolder(series);
@@ -58,17 +72,22 @@ export async function status(app: App, tables?: TableSelector[]): Promise<TableS
     latest.set(folder, reading);
     return reading;
   }
-  return pLimit(readsAtOnce).map(await lakeTables(app, tables), async (table): Promise<TableStatus> => {
+  const { tables: found, errors } = await lakeContents(app, selectors);
+  const tables = await pLimit(readsAtOnce).map(found, async (table): Promise<TableStatus> => {
     try {
       const head = await headOf(table);
       const { mode } = head?.state ?? {};
       const { point, notify } =
         mode && syncPointModes.includes(mode) ? await latestOf({ source: table.ref.source, mode }) : {};
-      const own = withSchedule(table, statusOf(table, await historyStatus(table, head?.state), head));
+      const [history, verification] = await Promise.all([
+        historyStatus(table, head?.state),
+        head && lastResult(table.lake, head.state, table.summary && atHead(table.summary, head)),
+      ]);
+      const own = withSchedule(table, { ...statusOf(table, history, head), verification });
       const place = placeIn(point, table, own, head?.state);
       const isUnannounced = isLasting(place.notInSyncPoint?.reason) && configurationOf(app, table.ref.source)?.notify;
       if (isUnannounced) own.notes.push("notify sends no event for its changes, because it cannot be in a sync point.");
-      return { ...own, ...place, notify, waiting: table.summary?.waiting };
+      return { ...own, ...place, notify, waiting: table.summary?.waiting, attention: attentionFor(own) };
     } catch (error) {
       if (hasCode(error, "TABLE_MOVING") && table.lake.move) {
         const { error } = table.summary ?? {};
@@ -77,9 +96,17 @@ export async function status(app: App, tables?: TableSelector[]): Promise<TableS
       return { table: table.name, state: "failed", notes: [], error: asTidemarkError(error).toJSON() };
     }
   });
+  const syncPoints = (await Promise.allSettled(latest.values())).flatMap((read) => {
+    const { series, point, notify }: SeriesStatus = read.status === "fulfilled" ? read.value : {};
+    return series && point
+      ? { ...series, at: point.at, sequence: point.sequence, tables: point.tables.length, notify }
+      : [];
+  });
+  return { tables, errors, syncPoints };
 }
 
 interface SeriesStatus {
+  series?: Series;
   point?: SyncPoint;
   notify?: NotifyStatus;
 }
@@ -88,9 +115,9 @@ async function seriesStatus(app: App, series: Series): Promise<SeriesStatus> {
   const point = await latestSyncPoint(app.lake.store, series);
   const configuration = configurationOf(app, series.source);
   // Without the file, only the lake can say whether `notify` is on.
-  if (!point?.notify || (configuration?.isFromFile && !configuration.notify)) return { point };
+  if (!point?.notify || (configuration?.isFromFile && !configuration.notify)) return { series, point };
   const { through, deliveredAt, error, missed } = await readDelivered(app.lake.store, series, point.notify.since);
-  return { point, notify: { pending: Math.max(0, point.sequence - through), deliveredAt, error, missed } };
+  return { series, point, notify: { pending: Math.max(0, point.sequence - through), deliveredAt, error, missed } };
 }
 
 function configurationOf(app: App, source: string): AppSource["configuration"] | undefined {
@@ -98,17 +125,28 @@ function configurationOf(app: App, source: string): AppSource["configuration"] |
 }
 
 function statusOf({ name, lake, source, summary }: Table, history: HistoryStatus, head?: Manifest): TableStatus {
-  if (!head) return { table: name, state: summary?.error ? "failed" : "loading", notes: [], error: summary?.error };
+  const freshness = summary && freshnessOf(head ? atHead(summary, head) : summary, lake.runtime.nowMs());
+  if (!head)
+    return {
+      table: name,
+      state: summary?.error ? "failed" : "loading",
+      ...freshness,
+      notes: [],
+      error: summary?.error,
+    };
   const { state } = head;
   const { number, reason, detail, from } = state.generation;
-  const error = state.stopped === "reload-loop" ? reloadLoop(state) : summary?.error;
+  // The log says whether it is stopped. The summary's word for it lasts until the next sync.
+  const isResumed = summary?.error?.code === "RELOAD_LOOP" && state.stopped !== "reload-loop";
+  const error = state.stopped === "reload-loop" ? reloadLoop(state) : isResumed ? undefined : summary?.error;
+  const progress = isResumed && !state.load ? "catching-up" : progressOf(state, history.publishedThrough);
   return {
     table: name,
-    state: state.stopped === "paused" ? "paused" : error ? "failed" : progressOf(state, history.publishedThrough),
+    state: state.stopped === "paused" ? "paused" : error ? "failed" : progress,
     mode: state.mode,
     generation: number,
     watermark: state.watermark.position,
-    ...(summary && freshnessOf({ ...summary, watermarkAt: state.watermark.at }, lake.runtime.nowMs())),
+    ...freshness,
     rows: summary?.rows,
     historyRows: history.rows,
     load: state.load && { rows: state.load.rows, estimatedRows: expectedRows(state) },
@@ -120,6 +158,7 @@ function statusOf({ name, lake, source, summary }: Table, history: HistoryStatus
     notes: [
       ...notesOnFolder({ lake }),
       ...notesOn(state, source.configuration.lakeSettings(lake.table)),
+      ...(isResumed ? ["It has been restarted after a reload loop, and the next sync goes on with its reload."] : []),
       ...history.notes,
       ...(summary?.notes ?? []),
     ],

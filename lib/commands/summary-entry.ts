@@ -5,8 +5,11 @@ import type { Observation } from "../core/source.ts";
 import { intervalMsOf } from "../engine/plan/schedule.ts";
 import type { RunResult } from "../engine/run.ts";
 import { bookmarkOf } from "../engine/transitions.ts";
+import type { VerificationResult } from "../log/findings.ts";
+import type { Manifest } from "../log/manifest.ts";
 import { checksumOf } from "../log/sealed-json.ts";
 import { type Postponed, readSummary, type TableSummary, updateSummary } from "../log/summary.ts";
+import { outcomeOf, withoutSamples } from "../verify/result.ts";
 import type { Table } from "./tables.ts";
 
 export interface Freshness {
@@ -21,10 +24,12 @@ export interface Freshness {
   postponed?: Postponed;
   /** How long until the source may clean up changes that the lake still needs. */
   retentionLeftMs?: number;
+  /** How long ago a load last moved on. Absent once readers have its rows. */
+  sinceProgressMs?: number;
 }
 
 export function freshnessOf(entry: TableSummary, nowMs: number): Freshness {
-  const { currentAtMs, retentionMs, watermarkAt, clockOffsetMs = 0, captureLagMs = 0 } = entry;
+  const { currentAtMs, retentionMs, watermarkAt, clockOffsetMs = 0, captureLagMs = 0, progressAtMs } = entry;
   const expiresAtMs = retentionMs && watermarkAt ? Date.parse(watermarkAt) + retentionMs - clockOffsetMs : undefined;
   const { intervalMs, nextSync, postponed } = entry;
   const lagMs = currentAtMs === undefined ? undefined : Math.max(nowMs - currentAtMs, 0) + captureLagMs;
@@ -35,6 +40,25 @@ export function freshnessOf(entry: TableSummary, nowMs: number): Freshness {
     nextSyncAt: nextSync && nextSync.atMs > nowMs ? new Date(nextSync.atMs).toISOString() : undefined,
     postponed,
     retentionLeftMs: expiresAtMs === undefined ? undefined : Math.max(expiresAtMs - nowMs, 0),
+    sinceProgressMs: progressAtMs === undefined ? undefined : Math.max(nowMs - progressAtMs, 0),
+  };
+}
+
+/** The entry as this manifest leaves it. */
+export function atHead(entry: TableSummary, { sequence, schemaIn, state, kind, committedAt }: Manifest): TableSummary {
+  const { load, generation, watermark } = state;
+  // A long load also pulls changes now and then, which brings its end no nearer.
+  const readAt = load?.pending.length && kind === "changes" ? (load.readAt ?? generation.from.at) : undefined;
+  const progressAtMs = readAt ? Date.parse(readAt) - (entry.clockOffsetMs ?? 0) : Date.parse(committedAt);
+  const isLoading = load || (entry.progressAtMs !== undefined && state.publishThrough > (entry.publishedThrough ?? 0));
+  return {
+    ...entry,
+    sequence,
+    schemaSequence: schemaIn?.sequence,
+    watermark: watermark.position,
+    watermarkAt: watermark.at,
+    progressAtMs: isLoading && !state.stopped ? Math.max(progressAtMs, entry.progressAtMs ?? 0) : undefined,
+    loadedFrom: state.publishThrough >= generation.firstSequence ? generation.firstSequence : entry.loadedFrom,
   };
 }
 
@@ -47,7 +71,13 @@ export function afterSurvey({ ref, lake, summary, survey }: Table): TableSummary
   // A source that could not be listed tells nothing of what waits.
   const waiting = survey?.waiting ?? summary?.waiting;
   const facts = { table: ref.table, folder: lake.folder, checkedAtMs, waiting: waiting?.length ? waiting : undefined };
-  const entry = { sequence: 0, ...summary, ...facts, error: undefined, ...unsettled };
+  const entry = {
+    sequence: 0,
+    ...(summary ?? { progressAtMs: checkedAtMs }),
+    ...facts,
+    error: undefined,
+    ...unsettled,
+  };
   if (!survey?.observation) return entry;
   const { now, retentionMs, notes } = survey.observation;
   const atMs = Date.parse(now.at);
@@ -74,8 +104,14 @@ export function afterSync(table: Table, run: RunResult): TableSummary {
   const entry = withRun(afterSurvey(table), run);
   const { checkedAtMs } = entry;
   if (tally.hasCheckedFiles || tally.hasLoaded) entry.filesCheckedAtMs = checkedAtMs;
+  const verification = resultOf(table, run, true);
+  if (verification) entry.verification = withoutSamples(verification);
   if (ending.kind === "failed") return { ...entry, error: ending.error };
-  if (ending.kind === "postponed") return { ...entry, postponed: ending.postponed };
+  if (ending.kind === "postponed") {
+    // A load that waits for its hours has not stalled.
+    const progressAtMs = entry.progressAtMs && Date.parse(ending.postponed.until);
+    return { ...entry, postponed: ending.postponed, progressAtMs };
+  }
   if (ending.kind === "done") entry.postponed = ending.postponed;
   if (ending.kind === "paused" || (ending.kind === "unfinished" && !ending.isCurrent)) return entry;
 
@@ -109,20 +145,44 @@ export async function noteRun({ lake }: Table, run: RunResult, facts: Partial<Ta
   await updateSummary(lake.store, lake.source, [withRun({ ...entry, ...unsettled }, run)]);
 }
 
-/** For a verification that commits nothing. */
-export async function noteVerified({ lake }: Table): Promise<void> {
+/** Of the run's last verification, if that finished. */
+export function resultOf(
+  { lake }: Table,
+  { tally, head }: RunResult,
+  repairs: boolean,
+): VerificationResult | undefined {
+  const last = tally.verifications.at(-1);
+  if (last?.kind !== "finished") return undefined;
+  const { findings, sequence } = last;
+  const at = new Date(lake.runtime.nowMs()).toISOString();
+  return {
+    outcome: outcomeOf(findings, repairs),
+    at,
+    sequence,
+    watermark: head?.state.watermark.position,
+    ...findings,
+  };
+}
+
+/** Leaves the rest of the entry as it is, since a verification may have committed nothing. */
+export async function noteVerified({ lake }: Table, result: VerificationResult): Promise<void> {
   const before = (await readSummary(lake.store, lake.source)).get(tableId(lake.table));
-  if (before) await updateSummary(lake.store, lake.source, [{ ...before, verifiedAtMs: lake.runtime.nowMs() }]);
+  if (!before) return;
+  const verifiedAtMs = result.outcome === "differs" ? before.verifiedAtMs : Date.parse(result.at);
+  await updateSummary(lake.store, lake.source, [{ ...before, verifiedAtMs, verification: withoutSamples(result) }]);
 }
 
 function withRun(entry: TableSummary, { head, tally }: RunResult): TableSummary {
   if (!head) return entry;
-  const { sequence, schemaIn, state } = head;
-  const { position: watermark, at: watermarkAt } = state.watermark;
-  const next = { ...entry, sequence, schemaSequence: schemaIn?.sequence, watermark, watermarkAt };
-  if (tally.published?.publication.kind !== "published") return next;
+  if (tally.published?.publication.kind !== "published") return atHead(entry, head);
   const { publishedThrough, version, rows, history = entry.history } = tally.published.publication;
-  return { ...next, publishedThrough, history, deltaVersion: version, rows: version === undefined ? undefined : rows };
+  const published = {
+    publishedThrough,
+    history,
+    deltaVersion: version,
+    rows: version === undefined ? undefined : rows,
+  };
+  return atHead({ ...entry, ...published }, head);
 }
 
 function fingerprintOf(observation: Observation): string {

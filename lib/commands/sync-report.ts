@@ -5,6 +5,7 @@ import type { Tally } from "../engine/events.ts";
 import type { RunResult } from "../engine/run.ts";
 import type { ReloadReason } from "../log/manifest.ts";
 import type { TableSummary } from "../log/summary.ts";
+import { standingResult } from "../verify/result.ts";
 import { isHistoryBehind } from "./history-status.ts";
 import { type Freshness, freshnessOf } from "./summary-entry.ts";
 import type { TableRef } from "./table-selection.ts";
@@ -38,6 +39,8 @@ export interface TableReport extends Freshness {
   movedTo?: string;
   /** What needs `approve`. */
   waiting?: Waiting[];
+  /** Set while its last verification found differences, and nothing has repaired them. */
+  differs?: true;
   error?: ErrorReport;
 }
 
@@ -53,7 +56,8 @@ export function reportOn(
   const outcome = outcomeOf(run);
   const hasCaughtUp = isHistoryBehind(summary) && !isHistoryBehind(entry);
   if (outcome.outcome === "idle" && hasCaughtUp) outcome.detail = "its history table has caught up";
-  return { table: name, ref, ...outcome, ...work, waiting, ...freshnessOf(entry, lake.runtime.nowMs()) };
+  const differs = standingResult(entry)?.outcome === "differs" || undefined;
+  return { table: name, ref, ...outcome, ...work, waiting, differs, ...freshnessOf(entry, lake.runtime.nowMs()) };
 }
 
 function removedBy({ exposures = [], purgedChangeFiles = 0, maintained, commits }: Tally): string[] | undefined {

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { mapAtOnce } from "../core/at-once.ts";
 import { type Budget, type Claims, unlimited } from "../core/budget.ts";
-import { asTidemarkError, type ErrorReport } from "../core/errors.ts";
+import { asTidemarkError, type ErrorReport, hasCode } from "../core/errors.ts";
 import { minuteMs } from "../core/runtime.ts";
 import { tableId } from "../core/schema.ts";
 import type { CaptureModeName } from "../core/settings.ts";
@@ -74,10 +74,14 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   const fail = (error: unknown): void =>
     void errors.push({ source: source.name, error: asTidemarkError(error).toJSON() });
   let records: Records = { summary: new Map(), registry: emptyRegistry };
-  const save = async (entries: TableSummary[], more?: Parameters<typeof updateSummary>[3]): Promise<void> => {
+  const save = async (
+    entries: TableSummary[],
+    more?: Parameters<typeof updateSummary>[3],
+    onError = fail,
+  ): Promise<void> => {
     // A run in the wrong folder is refused, which is no failure of the lake's tables.
     if (records.registry.isGoverned && !source.configuration.isFromFile) return;
-    await updateSummary(store, source.name, entries, { ...more, registry: records.registry }).catch(fail);
+    await updateSummary(store, source.name, entries, { ...more, registry: records.registry }).catch(onError);
   };
 
   const notifier = takesRounds ? await notifierOf(app, source, options) : undefined;
@@ -85,11 +89,14 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
 
   const isAsked = (table: Table): boolean => options.now === true || isAskedFor(table, selectors);
   let tables: Table[];
+  let failure: Summary["failure"];
+  let isLakeRead = false;
   // A table that is named is always looked at, and so is every table if the listing fails.
   const listing =
     selectors && !selectors.some(isPattern) ? undefined : listHeads(store, source.name).catch(() => undefined);
   try {
     records = await readRecords(store, source.name, listing);
+    isLakeRead = true;
     // The writer can be loaded while the login is under way.
     if (isLikelyBusy(records.summary, runtime.nowMs())) app.lake.parquet.warmUp("writing");
     const listed = await listing;
@@ -99,15 +106,22 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     fail(error);
     // They are only reported: without a listing, nobody can say what may be read of them.
     const survey = { atMs: runtime.nowMs(), error: asTidemarkError(error) };
+    // A mistyped name, or a run in the wrong folder, says nothing of the source.
+    const isSlip =
+      hasCode(error, "UNKNOWN_TABLE", "BAD_USAGE") ||
+      (hasCode(error, "BAD_CONFIG") && !source.configuration.isFromFile);
+    if (isLakeRead && !isSlip) failure = { at: new Date(survey.atMs).toISOString(), error: survey.error.toJSON() };
     const known = selectors ? [] : [...records.summary.values()].filter(({ sequence }) => sequence > 0);
     tables = known.map((entry) => tableOf(app, source, entry, records, survey));
   }
   const heads = await listing;
+  // The error has been reported, and one from noting it would only hide it.
+  if (tables.length === 0 && failure) await save([], { failure }, () => {});
   if (tables.length === 0) return { tables: [], syncPoints: [], errors, notified: finishNotifying() };
 
   // `status` finds tables through the summary, and should show a first load while it runs.
   const newcomers = tables.filter(({ summary, survey }) => survey?.observation && !summary);
-  if (newcomers.length > 0) await save(newcomers.map(afterSurvey));
+  if (newcomers.length > 0) await save(newcomers.map(afterSurvey), { failure });
 
   const order = new TableOrder("sync", budget);
   const announced = ({ lake }: Table) => heads?.tables.get(lake.folder) ?? [];
@@ -160,7 +174,7 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     save(
       // Another process may have made a table due meanwhile, which its old entry would undo.
       results.flatMap(({ entry }, index) => (syncs[index].table.survey?.isNotDue ? [] : [entry])),
-      { keep, syncPoints },
+      { keep, syncPoints, failure },
     ),
     mapAtOnce(results, ({ passed }) => deletePassed(store, passed)),
   ]);

@@ -87,6 +87,11 @@ function otherFolders(registry: Registry, folder: string): Partial<TableLake> {
 
 /** Asks no source. */
 export async function lakeTables(app: App, selectors?: TableSelector[]): Promise<Table[]> {
+  return (await lakeContents(app, selectors)).tables;
+}
+
+/** With the failures of those tables' sources. */
+export async function lakeContents(app: App, selectors?: TableSelector[]) {
   const sources = await sourcesInLake(app);
   const found = await Promise.all(
     selectSources(sources, selectors).map(async ({ source, selectors }) => {
@@ -98,12 +103,15 @@ export async function lakeTables(app: App, selectors?: TableSelector[]): Promise
           entries.map(({ table }) => table),
         ),
       );
-      return entries
+      const tables = entries
         .filter(({ table }) => selected.has(table))
         .map((entry) => tableOf({ ...app, sources }, source, entry, records));
+      const { failure } = records.summary;
+      return { tables, errors: failure ? [{ source: source.name, ...failure }] : [] };
     }),
   );
-  return found.flat().sort((a, b) => (a.name < b.name ? -1 : 1));
+  const tables = found.flatMap(({ tables }) => tables).sort((a, b) => (a.name < b.name ? -1 : 1));
+  return { tables, errors: found.flatMap(({ errors }) => errors) };
 }
 
 export async function lakeTable(app: App, selector: TableSelector): Promise<Table> {

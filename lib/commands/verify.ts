@@ -3,12 +3,13 @@ import { type Budget, unlimited } from "../core/budget.ts";
 import { asTidemarkError, type ErrorReport, hasCode } from "../core/errors.ts";
 import type { Progress } from "../engine/events.ts";
 import type { RunResult } from "../engine/run.ts";
-import { differs, type Findings, samplesRecord } from "../verify/progress.ts";
+import type { Findings } from "../log/findings.ts";
+import { keepResult, lastResult, outcomeOf } from "../verify/result.ts";
 import type { App } from "./app.ts";
-import { noteRun, noteVerified } from "./summary-entry.ts";
+import { noteRun, noteVerified, resultOf } from "./summary-entry.ts";
 import { mapSmallTogether, TableOrder } from "./table-order.ts";
 import type { TableRef, TableSelector } from "./table-selection.ts";
-import { registeredTable, runOn, sourceTables } from "./tables.ts";
+import { headOf, registeredTable, runOn, sourceTables } from "./tables.ts";
 
 export interface VerifyOptions {
   tables?: TableSelector[];
@@ -28,6 +29,10 @@ export interface VerifyReport extends Partial<Findings> {
   notBegun?: true;
   /** The time was up before the Delta table had the repairs. The next sync publishes them. */
   notPublished?: true;
+  /** The time under which the lake keeps this result. */
+  at?: string;
+  /** The result could not be written to the lake, so `status` does not show it. */
+  notKept?: true;
   error?: ErrorReport;
 }
 
@@ -43,41 +48,46 @@ export async function verify(app: App, options: VerifyOptions = {}): Promise<Ver
     const run = await runOn(table, { kind: "verify", repair }, { budget, onProgress });
     const noting = (repair || run.tally.damage) && run.head ? inTurn(() => noteRun(table, run)) : Promise.resolve();
     const result = await noting.then(
-      () => resultOf(run, repair),
+      () => reportOn(run, repair),
       (error) => ({ outcome: "failed", error: asTidemarkError(error).toJSON() }) as const,
     );
+    const report = { table: table.name, ...result, isFinished: result.outcome !== "unfinished" };
+    const found = result.outcome === "failed" ? undefined : resultOf(table, run, repair);
+    if (!found) return report;
+    const keeping = keepResult(table.lake, found).then(() => inTurn(() => noteVerified(table, found)));
     // Whoever may only read the lake can verify it too.
-    if (result.outcome === "equal" && !repair) await inTurn(() => noteVerified(table)).catch(() => {});
-    return { table: table.name, ...result, isFinished: result.outcome !== "unfinished" };
+    return keeping.then(
+      () => ({ ...report, at: found.at }),
+      () => ({ ...report, notKept: true }),
+    );
   });
   return tables.map(
     ({ name }, index) => reports[index] ?? { table: name, outcome: "unfinished", isFinished: false, notBegun: true },
   );
 }
 
-/** They are keys, so they go in the table's folder, where an erasure reaches them, and not in the job's record. */
-export async function keepSamples(app: App, ref: TableRef, job: string, samples: Findings["samples"]): Promise<void> {
-  await samplesRecord.write((await registeredTable(app, ref)).lake, { job, samples });
-}
-
-export async function keptSamples(app: App, ref: TableRef, job: string): Promise<Findings["samples"] | undefined> {
+/** The keys of the result that was kept `at` that time, while the lake has them. A job's own record holds none. */
+export async function keptSamples(app: App, ref: TableRef, at: string): Promise<Findings["samples"] | undefined> {
   const table = await registeredTable(app, ref).catch((error) =>
     hasCode(error, "UNKNOWN_TABLE") ? undefined : Promise.reject(error),
   );
-  const kept = table && (await samplesRecord.read(table.lake));
-  return kept?.job === job ? kept.samples : undefined;
+  const head = table && (await headOf(table));
+  const kept = head && (await lastResult(table.lake, head.state));
+  return kept?.at === at ? kept.samples : undefined;
 }
 
-function resultOf({ ending, tally, head }: RunResult, repair: boolean): Omit<VerifyReport, "table" | "isFinished"> {
+function reportOn({ ending, tally, head }: RunResult, repair: boolean): Omit<VerifyReport, "table" | "isFinished"> {
   if (ending.kind === "failed") return { outcome: "failed", error: ending.error };
   const outcome = tally.verifications.at(-1);
   const last = outcome?.kind === "outdated" ? undefined : outcome;
   if (ending.kind !== "done") return { outcome: "unfinished", ...last?.findings };
   if (!last) return { outcome: "skipped" };
   const { findings } = last;
-  const isEqual = !differs(findings) && findings.history !== "differs";
+  const verdict = outcomeOf(findings, repair);
   const isBeingReplaced =
-    repair && !isEqual && head?.state.generation.isReplacedWhole && (tally.published?.through ?? 0) <= last.sequence;
+    verdict === "repaired" &&
+    head?.state.generation.isReplacedWhole &&
+    (tally.published?.through ?? 0) <= last.sequence;
   const notPublished = isBeingReplaced || tally.published?.publication.kind === "unfinished" || undefined;
-  return { outcome: isEqual ? "equal" : repair ? "repaired" : "differs", ...findings, notPublished };
+  return { outcome: verdict, ...findings, notPublished };
 }

@@ -58,6 +58,7 @@ export function plan(state: TableState | undefined, facts: Facts, goal: Goal, bu
     case "resume":
       return state?.stopped ? { kind: "resume" } : done;
     case "reload":
+      if (state?.stopped === "paused" && !commits.begin) return refuse(tablePaused(facts.name));
       return commits.begin ? done : planRequestedReload(state, facts.source, goal.purges === true);
     case "replay":
       return commits.replay ? done : planReplay(state, facts, goal.version);
@@ -210,11 +211,12 @@ function planVerify(state: TableState | undefined, facts: Facts, repair: boolean
 
 function planReplay(state: TableState | undefined, { name, source }: Facts, version: string): Decision {
   if (!state) return refuse(notLoaded(name));
+  if (state.stopped) return refuse(state.stopped === "paused" ? tablePaused(name) : reloadLoop(state));
   if (!source) return { kind: "observe" };
   if (source.replayAfter === undefined) return { kind: "find-version", version };
   const invalidation = planInvalidation(state, source.observation);
-  // A reload that is due will read everything that the replay would.
-  return invalidation?.kind === "reload" ? done : { kind: "replay", after: source.replayAfter };
+  if (invalidation?.kind === "reload") return refuse(reloadDue(name, invalidation));
+  return { kind: "replay", after: source.replayAfter };
 }
 
 function unfinished(state: TableState | undefined, { source }: Facts): Ending {
@@ -231,11 +233,28 @@ export function notLoaded(table: string): ErrorReport {
   };
 }
 
-export function tablePaused(table: string): ErrorReport {
+function tablePaused(table: string): ErrorReport {
   return {
     code: "TABLE_PAUSED",
-    message: `${table} is paused, so the work has not been done.`,
-    remedy: `Run \`tidemark resume ${table}\`. A replay stays on record, and the next sync carries it out.`,
+    message: `${table} is paused, so nothing was changed.`,
+    remedy: `Run \`tidemark resume ${table}\`, and try again.`,
+  };
+}
+
+/** For work that was on record before the pause. */
+export function pausedMeanwhile(table: string): ErrorReport {
+  return {
+    code: "TABLE_PAUSED",
+    message: `${table} was paused before the work was finished.`,
+    remedy: `Run \`tidemark resume ${table}\`. The work stays on record, and the next sync carries it out.`,
+  };
+}
+
+function reloadDue(table: string, { reason, detail }: { reason: string; detail?: string }): ErrorReport {
+  return {
+    code: "SYNC_NEEDED",
+    message: `${table} cannot be replayed from a version, because it has to be reloaded: ${reason}${detail ? ` (${detail})` : ""}. Nothing was changed.`,
+    remedy: `The next sync reads the whole table again. To start that now, run \`tidemark replay ${table} --reload\`.`,
   };
 }
 

@@ -2,9 +2,10 @@ import * as z from "zod";
 import { approve, waitingTables } from "../commands/approve.ts";
 import { prepareErasure, recordErasure } from "../commands/erase.ts";
 import { planTables } from "../commands/plan.ts";
-import { request } from "../commands/requests.ts";
+import { pauseOrResume, request } from "../commands/requests.ts";
 import { listRuns } from "../commands/runs.ts";
 import { status } from "../commands/status.ts";
+import { theOnly } from "../commands/table-selection.ts";
 import { lakeTable, type Table } from "../commands/tables.ts";
 import { TidemarkError } from "../core/errors.ts";
 import type { Job, JobAction } from "../work/jobs.ts";
@@ -37,6 +38,8 @@ const positive = z.coerce.number().int().min(1);
 
 const runsInput = z.strictObject({ table, limit: positive.max(200).default(50), before: positive.optional() });
 
+const approveInput = z.strictObject({ table, only: z.array(z.string()).optional() });
+
 const verifyInput = z.strictObject({ table, repair: z.boolean().default(false) });
 
 const replayInput = z
@@ -59,9 +62,20 @@ export const endpoints: Endpoint[] = [
   // Opens nothing, so that the page can show what is wrong with the app's settings.
   { method: "GET", path: "/page", answer: statusPage },
 
-  endpoint("GET /status", z.strictObject({ table: table.optional() }), async ({ table }, { app }) => ({
-    jsonBody: { tables: await status(app, table ? [table] : undefined) },
-  })),
+  endpoint("GET /status", z.strictObject({ table: table.optional() }), async ({ table }, { app }) => {
+    const answer = await status(app, table ? [table] : undefined);
+    for (const { verification } of answer.tables) delete verification?.samples;
+    return { jsonBody: answer };
+  }),
+
+  // It changes nothing, but sample keys are row values, which a key that only reads is not shown.
+  endpoint("POST /differences", z.strictObject({ table }), async ({ table }, { app }) => {
+    const found = theOnly((await status(app, [table])).tables);
+    return { jsonBody: { table: found.table, verification: found.verification } };
+  }),
+
+  // Azure does not tell a function which key came, so a caller learns it from being let in. It opens nothing either.
+  { method: "POST", path: "/access", answer: async () => ({ jsonBody: { mayChange: true } }) },
 
   endpoint("GET /history", runsInput, async ({ table, ...page }, { app }) => ({
     jsonBody: await listRuns(app, table, page),
@@ -71,9 +85,12 @@ export const endpoints: Endpoint[] = [
     jsonBody: { tables: await planTables(app, table ? [table] : undefined) },
   })),
 
-  endpoint("POST /approve", z.strictObject({ table }), async ({ table }, { app }) => ({
-    jsonBody: { tables: await approve(app, await waitingTables(app, [table])) },
-  })),
+  endpoint("POST /approve", approveInput, async ({ table, only }, { app }) => {
+    const shown = (await waitingTables(app, [table]))
+      .map((each) => ({ ...each, waiting: each.waiting.filter(({ message }) => only?.includes(message) ?? true) }))
+      .filter(({ waiting }) => waiting.length > 0);
+    return { jsonBody: { tables: await approve(app, shown) } };
+  }),
 
   endpoint("POST /sync", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
     accepted(fanOut, await lakeTable(app, table), { action: "sync" }),
@@ -106,11 +123,11 @@ export const endpoints: Endpoint[] = [
   ),
 
   endpoint("POST /pause", z.strictObject({ table }), async ({ table }, { app }) => ({
-    jsonBody: { table: (await request(app, table, { kind: "pause" })).name, outcome: "paused" },
+    jsonBody: await pauseOrResume(app, table, "pause"),
   })),
 
   endpoint("POST /resume", z.strictObject({ table }), async ({ table }, { app }) => ({
-    jsonBody: { table: (await request(app, table, { kind: "resume" })).name, outcome: "resumed" },
+    jsonBody: await pauseOrResume(app, table, "resume"),
   })),
 
   endpoint("GET /jobs/{id}", z.strictObject({ id: z.string() }), async ({ id }, { app, fanOut }) => {

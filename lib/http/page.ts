@@ -23,7 +23,7 @@ export async function statusPage(): Promise<HttpResponse> {
     headers: {
       "content-type": "text/html; charset=utf-8",
       "content-security-policy": policy.join("; "),
-      // The page's address holds the key.
+      // The address that opens the page may hold a key.
       "referrer-policy": "no-referrer",
     },
     body: html.replace("</head>", () => `<style>${style}</style><script type="module">${script}</script></head>`),

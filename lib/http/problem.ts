@@ -15,6 +15,7 @@ const statuses: Partial<Record<ErrorCode, number>> = {
   APPROVAL_NEEDED: 409,
   NO_KEY: 409,
   TABLE_PAUSED: 409,
+  RELOAD_LOOP: 409,
   SYNC_NEEDED: 409,
   TABLE_MISSING: 409,
   TABLE_NOT_TRACKED: 409,

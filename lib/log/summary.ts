@@ -4,6 +4,7 @@ import type { Waiting } from "../core/listing.ts";
 import { type TableName, tableId } from "../core/schema.ts";
 import type { Bookmark, Position } from "../core/source.ts";
 import type { Store } from "../core/store.ts";
+import type { VerificationResult } from "./findings.ts";
 import { lakeFormat, type Manifest, type ReloadReason, type TableState } from "./manifest.ts";
 import {
   folderName,
@@ -45,6 +46,12 @@ export interface TableSummary {
   history?: { publishedThrough: number; rows: number };
   /** A verification that is made on every run and finds nothing leaves no manifest. */
   verifiedAtMs?: number;
+  /** The last one that finished, without its keys. */
+  verification?: VerificationResult;
+  /** The manifest that began the newest generation that is whole. */
+  loadedFrom?: number;
+  /** When its load last moved on. Absent once readers have the load's rows. */
+  progressAtMs?: number;
   filesCheckedAtMs?: number;
   /** For each command, since when its runs have ended before they came to the table. */
   leftSinceMs?: Partial<Record<"sync" | "verify" | "maintain", number>>;
@@ -86,6 +93,8 @@ interface Copies {
   registry?: Registry;
   /** By mode. */
   syncPoints?: Record<string, SyncPointNote | undefined>;
+  /** Why the last sync could not read the source at all. It shows even while the lake has no table. */
+  failure?: { at: string; error: ErrorReport };
 }
 
 /** A summary that is lost starts again from the manifests, so that no table is forgotten. */
@@ -103,7 +112,7 @@ export async function readSummary(store: Store, source: string): Promise<Summary
       }));
   // Before there was a registry, a table's name gave its folder.
   const entries = tables.map((entry) => ({ ...entry, folder: entry.folder ?? tableFolder(entry.table) }));
-  const copies = { registry: usable?.registry, syncPoints: usable?.syncPoints };
+  const copies = { registry: usable?.registry, syncPoints: usable?.syncPoints, failure: usable?.failure };
   return Object.assign(new Map(entries.map((entry) => [tableId(entry.table), entry])), copies);
 }
 
@@ -112,40 +121,56 @@ export async function updateSummary(
   store: Store,
   source: string,
   entries: TableSummary[],
-  { keep, registry, syncPoints: notes }: { keep?: (entry: TableSummary) => boolean } & Copies = {},
+  changes: { keep?: (entry: TableSummary) => boolean } & Copies = {},
 ): Promise<void> {
+  const { keep, registry, syncPoints: notes } = changes;
   const summary = await readSummary(store, source);
   for (const entry of entries) {
     const id = tableId(entry.table);
     const other = summary.get(id);
     const isOutdated =
       other?.folder === entry.folder && other.sequence > entry.sequence && other.checkedAtMs >= entry.checkedAtMs;
-    if (!isOutdated) summary.set(id, entry);
+    // A sync that began before a verification ended knows nothing of it.
+    const isOtherNewer =
+      other?.folder === entry.folder && (other.verification?.at ?? "") > (entry.verification?.at ?? "");
+    const { verification } = isOtherNewer ? other : entry;
+    summary.set(id, { ...(isOutdated ? other : entry), verification });
   }
   const tables = [...summary.values()].filter((entry) => keep?.(entry) ?? true);
   const copy = (registry?.sequence ?? 0) > (summary.registry?.sequence ?? 0) ? registry : summary.registry;
   const syncPoints = { ...summary.syncPoints, ...notes };
-  await store.overwrite(summaryPath(source), seal({ format: lakeFormat, source, tables, registry: copy, syncPoints }));
+  const { failure } = "failure" in changes ? changes : summary;
+  const content = { format: lakeFormat, source, tables, registry: copy, syncPoints, failure };
+  await store.overwrite(summaryPath(source), seal(content));
 }
 
 /** The folders of sources other than these. A folder with no summary may be anyone's, and does not count. */
 export async function otherSourceFolders(store: Store, sources: string[]): Promise<string[]> {
   const own = new Set(sources.map(folderName));
   const others = (await store.topFolders()).filter((folder) => /^\w+$/.test(folder) && !own.has(folder));
-  const summaries = await mapAtOnce(others, (folder) => store.read(summaryIn(folder), { offset: 0, bytes: 1 }));
-  return others.filter((_, index) => summaries[index]);
+  const summaries = await mapAtOnce(others, (folder) => store.read(summaryIn(folder)));
+  return others.filter((_, index) => summaries[index] && !isOnlyFailure(unseal<Stored>(summaries[index])));
 }
 
-/** The sources that have tables in the lake. Only one whose summary does not say so has its manifests listed. */
+type Stored = { source?: string; tables?: TableSummary[] } & Copies;
+
+/** As a mistyped database leaves it. */
+function isOnlyFailure(stored?: Stored): boolean {
+  return stored?.failure !== undefined && !stored.registry?.sequence && !stored.tables?.length;
+}
+
+/** The sources that have tables in the lake, or else those that have only failed. Only one whose summary does not say so has its manifests listed. */
 export async function discoverSources(store: Store): Promise<string[]> {
   const folders = (await store.topFolders()).filter((folder) => /^\w+$/.test(folder)).sort();
+  const failed: string[] = [];
   const names = await mapAtOnce(folders, async (folder) => {
     const content = await store.read(summaryIn(folder));
-    const { source, tables } = (content && unseal<{ source?: string; tables?: TableSummary[] }>(content)) ?? {};
+    const { source, tables, failure } = (content && unseal<Stored>(content)) ?? {};
+    if (source && failure) failed.push(source);
     if (source && folderName(source) === folder && tables?.some(({ sequence }) => sequence > 0)) return [source];
     return (await discoverTables(store, manifestsFolder(folder))).map(({ source }) => source);
   });
-  return [...new Set(names.flat())];
+  return names.flat().length > 0 ? [...new Set(names.flat())] : failed.sort();
 }
 
 /** The tables below a folder, each with its highest manifest number. The name is the one that it was first loaded under. */

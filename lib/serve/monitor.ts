@@ -48,7 +48,7 @@ export class Monitor {
   /** Tables are shown as the lake has them now, so their lag also grows while no tick succeeds. */
   async metrics(): Promise<HttpResponse> {
     const tables = await this.#instance()
-      .then(({ app }) => status(app))
+      .then(async ({ app }) => (await status(app)).tables)
       .catch(() => undefined);
     const { endedAtMs, durationMs } = this.#lastTick ?? {};
     const ticks = Object.entries(this.#ticks).map(([outcome, count]): Sample => [count, { outcome }]);
@@ -70,6 +70,9 @@ export class Monitor {
     const overdue = each(({ overdueMs }) => seconds(overdueMs));
     const retentions = each(({ retentionLeftMs }) => seconds(retentionLeftMs));
     const states = tables.map(({ table, state }): Sample => [1, { table, state }]);
+    const attention = tables.flatMap(({ table, attention = [] }) =>
+      attention.map(({ reason }): Sample => [1, { table, reason }]),
+    );
     const rows = each(({ table }) => this.#tables.get(table)?.rows ?? 0);
     const failures = each(({ table }) => this.#tables.get(table)?.failures ?? 0);
     return [
@@ -77,6 +80,7 @@ export class Monitor {
       gauge("tidemark_table_overdue_seconds", "The lag beyond the table's own interval.", overdue),
       gauge("tidemark_table_retention_left_seconds", "Until the source may clean up unread changes.", retentions),
       gauge("tidemark_table_state", "1 for the state that the table is in.", states),
+      gauge("tidemark_table_attention", "1 for each reason why the table needs attention.", attention),
       counter("tidemark_table_rows_total", "Rows read from the source.", rows),
       counter("tidemark_table_failures_total", "Syncs that failed.", failures),
     ];

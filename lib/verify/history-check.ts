@@ -1,13 +1,15 @@
 // Holds a history table's current versions against the current table, which a verification holds against the source.
+
 import type { Deadline, Runtime } from "../core/runtime.ts";
 import { tableFields } from "../core/schema.ts";
 import type { Destination, PinnedFile } from "../destinations/destination.ts";
 import type { ChangeStream } from "../log/change-stream.ts";
+import type { Findings } from "../log/findings.ts";
 import { newSeed } from "../rows/fingerprints.ts";
 import { RowSum } from "../rows/row-sum.ts";
 
 /** `behind` says that a sync has yet to bring it up to the current table. */
-export type HistoryVerdict = "equal" | "differs" | "behind";
+export type HistoryVerdict = NonNullable<Findings["history"]>;
 
 /** The rows of one table are added up and those of the other taken away, so their order does not matter. */
 export interface HistoryCheck {

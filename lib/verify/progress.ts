@@ -3,27 +3,13 @@ import type { Key } from "../core/schema.ts";
 import type { BlindSpot, Observation } from "../core/source.ts";
 import type { Destination, PinnedFile } from "../destinations/destination.ts";
 import { ChangeStream } from "../log/change-stream.ts";
+import type { Findings } from "../log/findings.ts";
 import { type Manifest, startsOverAt } from "../log/manifest.ts";
 import type { TableLake } from "../log/table-lake.ts";
 import { upgradeBlindSpot } from "../log/upgrade.ts";
 import { WorkRecord } from "../log/work-record.ts";
 import type { ChecksumProgress } from "./checksum.ts";
-import type { HistoryCheck, HistoryVerdict } from "./history-check.ts";
-import type { DifferenceKind } from "./suspects.ts";
-
-export interface Findings extends Record<DifferenceKind, number> {
-  /** Source rows verified so far. */
-  rows: number;
-  /** Rows that differ because they have changed since the last sync. */
-  pending: number;
-  /** Data files that are not the ones that the Delta log names. */
-  alteredFiles: number;
-  /** Of the history table's current versions, where one is kept. */
-  history?: HistoryVerdict;
-  /** Of a table with no key, whose rows cannot be told apart, and so are not counted by kind. */
-  differsAsWhole?: { lakeRows: number };
-  samples: Record<DifferenceKind, Record<string, string>[]>;
-}
+import type { HistoryCheck } from "./history-check.ts";
 
 export type VerificationOutcome =
   /** `sequence` is the manifest whose rows were verified. */
@@ -56,9 +42,6 @@ export const verificationRecords = {
   report: new WorkRecord<VerificationRecord>("verify"),
   repair: new WorkRecord<VerificationRecord>("repair"),
 };
-
-/** Of the table's newest verification job. A job's own record is out of a purge's reach, so it holds no keys. */
-export const samplesRecord = new WorkRecord<{ job: string; samples: Findings["samples"] }>("verify-samples");
 
 export function countDifferences({ missing, extra, different }: Findings): number {
   return missing + extra + different;

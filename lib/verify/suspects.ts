@@ -2,11 +2,10 @@ import type { Batch, Batches } from "../core/batch.ts";
 import { noDeadline } from "../core/runtime.ts";
 import type { ChangeRequest, TableReader } from "../core/source.ts";
 import type { ChangeStream } from "../log/change-stream.ts";
+import type { DifferenceKind } from "../log/findings.ts";
 import { changeFileRef, type TableLake } from "../log/table-lake.ts";
 import { RowSet } from "../rows/row-set.ts";
 import type { RowShape } from "./row-prints.ts";
-
-export type DifferenceKind = "missing" | "extra" | "different";
 
 /** Keys whose rows differ, perhaps only because the source has moved on. */
 export interface Suspects {

@@ -6,10 +6,10 @@ import { sync } from "../commands/sync.ts";
 import type { TableReport } from "../commands/sync-report.ts";
 import { nameForUsers, type TableRef } from "../commands/table-selection.ts";
 import { registeredTable } from "../commands/tables.ts";
-import { keepSamples, keptSamples, verify } from "../commands/verify.ts";
+import { keptSamples, type VerifyReport, verify } from "../commands/verify.ts";
 import type { Budget, Claims } from "../core/budget.ts";
 import { asTidemarkError, type ErrorReport, TidemarkError } from "../core/errors.ts";
-import { notLoaded, tablePaused } from "../engine/plan.ts";
+import { notLoaded, pausedMeanwhile } from "../engine/plan.ts";
 import type { Job, JobRequest, Jobs } from "./jobs.ts";
 
 /** One worker's stretch of time on one task, with one connection. */
@@ -57,7 +57,7 @@ export async function jobTurn(turn: Turn, jobs: Jobs, id: string): Promise<boole
   return isDone;
 }
 
-async function step(turn: Turn, { id, request, turns, unendedTurns }: Job): Promise<JobStep> {
+async function step(turn: Turn, { request, turns, unendedTurns }: Job): Promise<JobStep> {
   if (unendedTurns >= mostDeaths) {
     throw new TidemarkError("JOB_ABANDONED", {
       message: `${mostDeaths} workers in a row died or ran out of time on the ${request.action} of ${request.table}.`,
@@ -66,8 +66,7 @@ async function step(turn: Turn, { id, request, turns, unendedTurns }: Job): Prom
   }
   const { app, budget, claims } = turn;
   if (request.action === "verify") {
-    const [{ samples, ...report }] = await verify(app, { tables: [request.ref], repair: request.repair, budget });
-    if (samples) await keepSamples(app, request.ref, id, samples);
+    const [{ samples: _, ...report }] = await verify(app, { tables: [request.ref], repair: request.repair, budget });
     return report.error ? { isDone: true, error: report.error } : { isDone: report.isFinished, result: report };
   }
   if (request.action === "maintain") {
@@ -89,19 +88,19 @@ async function step(turn: Turn, { id, request, turns, unendedTurns }: Job): Prom
     const receipt = await receiptOf(await table(), request.erasure);
     return { isDone: receipt.outcome === "erased" || error !== undefined, result: receipt, error };
   }
-  const { outcome, rows, bytes, reason, backlog, error } = await syncForJob(turn, request);
-  return { isDone: backlog === 0, result: { table: request.table, outcome, rows, bytes, reason }, error };
+  const { outcome, rows, bytes, reason, detail, backlog, error } = await syncForJob(turn, request);
+  return { isDone: backlog === 0, result: { table: request.table, outcome, rows, bytes, reason, detail }, error };
 }
 
 async function syncForJob(turn: Turn, { table, ref }: JobRequest): Promise<TableReport> {
   const report = await syncTurn(turn, ref, true);
-  if (report.outcome === "paused") throw TidemarkError.from(tablePaused(table));
+  if (report.outcome === "paused") throw TidemarkError.from(pausedMeanwhile(table));
   return report;
 }
 
 /** With a verification's samples, while the lake has them. */
 export async function withSamples(app: App, job: Job): Promise<Job> {
-  if (job.request.action !== "verify" || !job.result) return job;
-  const samples = await keptSamples(app, job.request.ref, job.id);
+  const at = job.request.action === "verify" && (job.result as VerifyReport | undefined)?.at;
+  const samples = at && (await keptSamples(app, job.request.ref, at));
   return samples ? { ...job, result: { ...job.result, samples } } : job;
 }

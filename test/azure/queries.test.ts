@@ -8,13 +8,28 @@ const manual = readFileSync("docs/monitoring.md", "utf8");
 const examples = matches(manual, /```kusto\n([^`]*)```/g).map((query, index) => [`example ${index + 1}`, query]);
 
 const error = { code: "SQL_FAILED" };
-const numbers = { rows: 1, bytes: 1, durationMs: 1, lagMs: 1, overdueMs: 1, retentionLeftMs: 1, backlog: 1 };
+const numbers = {
+  rows: 1,
+  bytes: 1,
+  durationMs: 1,
+  lagMs: 1,
+  overdueMs: 1,
+  retentionLeftMs: 1,
+  backlog: 1,
+  sinceProgressMs: 1,
+};
 const report = { ref: { source: "s", table: { schema: "dbo", name: "t" } }, reason: "requested", error, ...numbers };
 const events = [
   ...["loaded", "changed", "idle", "reloaded", "paused", "failed"].flatMap((outcome) =>
     tableEvents({ ...report, outcome }),
   ),
-  ...tableEvents({ ...report, reason: "schema-changed", lostColumns: true, waiting: [{ reason: "new-column" }] }),
+  ...tableEvents({
+    ...report,
+    reason: "schema-changed",
+    lostColumns: true,
+    differs: true,
+    waiting: [{ reason: "new-column" }],
+  }),
   tickEvent({ tables: [report], errors: [error] }, 1),
   poisonMessageEvent(),
 ];
@@ -52,7 +67,7 @@ test("the checks find an unknown column, event, key and value", () => {
 test("each alert measures a number and splits by text that its query gives", () => {
   const rule = /queries\/(\S+\.kql)'\)\s+measure: '(\w+)'[^}]*splitBy: \[(.*)\]/g;
   const rules = [...readFileSync("infra/modules/alerts.bicep", "utf8").matchAll(rule)];
-  expect(rules).toHaveLength(8);
+  expect(rules).toHaveLength(10);
   for (const [, file, measure, splitBy] of rules) {
     const { columnTypes } = analyse(Object.fromEntries(queries)[file]);
     expect(columnTypes[measure], file).toMatch(/^(long|real)$/);

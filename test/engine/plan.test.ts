@@ -252,7 +252,9 @@ test.for([
   [{ kind: "reload" }, { tally: { commits: { begin: 1 } } }, { kind: "done" }],
   [{ kind: "replay", version: "3" }, {}, { kind: "find-version", version: "3" }],
   [{ kind: "replay", version: "3" }, { answers: { replayAfter: "3" } }, { kind: "replay", after: "3" }],
-  [{ kind: "replay", version: "3" }, { answers: { replayAfter: "3" }, seen: { broken: "expired" } }, { kind: "done" }],
+  [{ kind: "replay", version: "3" }, { answers: { replayAfter: "3" }, seen: { broken: "expired" } }, refusal("SYNC_NEEDED")],
+  [{ kind: "replay", version: "3" }, { state: { stopped: "reload-loop" } }, refusal("RELOAD_LOOP")],
+  [{ kind: "reload" }, { state: { stopped: "paused" } }, refusal("TABLE_PAUSED")],
 ])("the request %j, given %j, leads to %j", ([goal, given, expected]) => {
   expect(decide(goal, given)).toMatchObject(expected);
 });

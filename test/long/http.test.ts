@@ -77,7 +77,11 @@ describe("looking", () => {
 
 describe("steering", () => {
   test("a paused table takes no changes until it is resumed", async () => {
-    expect((await app.post("/pause", { table: "dbo.held" })).body).toEqual({ table: "dbo.held", outcome: "paused" });
+    expect((await app.post("/pause", { table: "dbo.held" })).body).toMatchObject({
+      table: "dbo.held",
+      outcome: "paused",
+      changed: true,
+    });
     await app.database.run("DELETE dbo.held");
     await tick();
     expect(await statusOf("dbo.held")).toMatchObject({ state: "paused" });
@@ -137,6 +141,9 @@ describe("steering", () => {
     const verify = async (repair: boolean) => (await finish(await app.post("/verify", { table, repair }))).result;
 
     expect(await verify(false)).toMatchObject({ outcome: "differs", samples: { different: [{ id: "2" }] } });
+    const { verification } = await statusOf(table);
+    expect([verification.different, verification.samples]).toEqual([1, undefined]);
+    expect((await app.post("/differences", { table })).body.verification.samples.different).toEqual([{ id: "2" }]);
     expect(await verify(true)).toMatchObject({ outcome: "repaired", different: 1 });
     expect(await verify(false)).toMatchObject({ outcome: "equal", rows: 2 });
     expect(await app.lake.rows(table)).toEqual(loaded);
@@ -166,7 +173,7 @@ describe("steering", () => {
 describe("refusing", () => {
   const table = "dbo.shown";
 
-  test.for(endpoints)("$method $path needs a key", async ({ method, path }) => {
+  test.for(endpoints.filter(({ path }) => path !== "/page"))("$method $path needs a key", async ({ method, path }) => {
     expect((await fetch(`${app.host.url}/api${path}`, { method })).status).toBe(401);
   });
 

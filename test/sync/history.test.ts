@@ -256,7 +256,11 @@ test("a table that keeps reloading stops until it is resumed", async ({ database
     outcomes.push(error?.code ?? outcome);
   }
   expect(outcomes).toEqual([...Array(5).fill("reloaded"), "RELOAD_LOOP", "RELOAD_LOOP"]);
-  await tidemark("resume", "dbo.t");
+  expect((await tidemark("resume", "dbo.t")).stdout).toContain("the next sync tries the reload again");
+  expect(await tidemark("status", "dbo.t")).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining("catching-up"),
+  });
   await sync();
   expect(await lake.rows("dbo.t")).toEqual([{ id: 7, v: 0 }]);
 });

@@ -33,7 +33,7 @@ test.for([
     different: 0,
     ...found,
   });
-  expect(await lake.files()).toEqual(before);
+  expect(await lake.files()).toEqual([...before, expect.stringMatching(/work.dbo.t.verified.json$/)]);
 
   expect(await verify(tidemark, "dbo.t", "--repair")).toMatchObject({ status: 0, outcome: "repaired" });
   expect((await lake.manifests("dbo.t")).find(({ kind }) => kind === "repair").files).toMatchObject([{ rows: 1 }]);

@@ -44,6 +44,8 @@ function tableRunEvent(report: TableReport): TelemetryEvent {
       retentionLeftMs,
       backlog,
       waiting: report.waiting?.length,
+      sinceProgressMs: report.sinceProgressMs,
+      differs: report.differs && 1,
     },
   };
 }

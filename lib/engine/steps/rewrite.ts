@@ -5,7 +5,8 @@ import { deleteOlderLists } from "../../log/erasures.ts";
 import { rewriteChangeFiles, schemaHistory } from "../../log/rewrite.ts";
 import { purgeChangeFiles } from "../../log/sweep.ts";
 import { markPurged } from "../../log/sync-points.ts";
-import { samplesRecord, verificationRecords } from "../../verify/progress.ts";
+import { verificationRecords } from "../../verify/progress.ts";
+import { resultRecord } from "../../verify/result.ts";
 import { editsFor } from "../plan/rewrite.ts";
 import type { Step } from "../plan/types.ts";
 import { beginRewrite, recordPurge, recordRewritten } from "../rewrite-transitions.ts";
@@ -48,7 +49,7 @@ export async function purge(session: Session, { publishedThrough }: Step & { kin
     return session.emit({ kind: "gave-up", step: "purge" });
   }
   // These hold keys.
-  for (const record of [...Object.values(verificationRecords), samplesRecord]) await record.delete(job.lake);
+  for (const record of [...Object.values(verificationRecords), resultRecord]) await record.delete(job.lake);
   if (head.state.erased) await deleteOlderLists(job.lake, head.state.erased);
   for (const folder of [paths.changes, paths.delta, paths.history, paths.work])
     await store.deletePartialFiles?.(folder);

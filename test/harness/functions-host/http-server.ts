@@ -6,10 +6,13 @@ import type { Trigger, Worker } from "./worker-process.ts";
 
 /** Serves HTTP triggers on loopback. Unlike `func start`, and like Azure, it enforces keys. */
 export async function serveHttp(worker: Worker, triggers: Trigger[], { keys, routePrefix, port }) {
-  const routes = triggers.map((trigger) => ({
-    trigger,
-    pattern: routePattern([routePrefix, trigger.route ?? trigger.functionName].filter(Boolean).join("/")),
-  }));
+  // As in Azure, the first function by name that matches takes a request.
+  const routes = triggers
+    .toSorted((a, b) => a.functionName.localeCompare(b.functionName))
+    .map((trigger) => ({
+      trigger,
+      pattern: routePattern([routePrefix, trigger.route ?? trigger.functionName].filter(Boolean).join("/")),
+    }));
   const acceptedKeys = { function: [keys.function, keys.admin], admin: [keys.admin] };
 
   async function answer(request: IncomingMessage) {
