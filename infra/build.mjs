@@ -6,7 +6,7 @@ import { trim } from "./trim.mjs";
 const entryPoints = Object.entries({
   functions: "functions/app.ts",
   cli: "lib/cli/main.ts",
-  "parquet-worker": "lib/parquet/worker.ts",
+  thread: "lib/lanes/thread.ts",
 })
   .filter(([, file]) => existsSync(file))
   .map(([out, file]) => ({ out, in: file }));

@@ -1,5 +1,3 @@
-import { randomUUID } from "node:crypto";
-import { setTimeout } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import {
   type Configuration,
@@ -13,13 +11,19 @@ import { retryingSource, retryingStore } from "../core/retry.ts";
 import type { Deadline, Runtime } from "../core/runtime.ts";
 import type { Source } from "../core/source.ts";
 import type { Store } from "../core/store.ts";
+import { systemRuntime } from "../core/system-runtime.ts";
+import { Lanes } from "../lanes/lanes.ts";
+import type { LaneSetup, ProcessCalls } from "../lanes/messages.ts";
+import type { OnLane } from "../log/lane-work.ts";
 import type { Lake } from "../log/table-lake.ts";
 import { openParquet } from "../parquet/parquet.ts";
 import { withHashing } from "../sqlserver/hashing.ts";
 import { sqlServerSource } from "../sqlserver/source.ts";
 import { type Database, type DatabaseOptions, openDatabase } from "../sqlserver/wire/database.ts";
 import type { Patience } from "../store/blob-container.ts";
+import type { LakeSettings } from "../store/lake-location.ts";
 import { openStore } from "../store/open-store.ts";
+import { Threads } from "../threads/threads.ts";
 
 /** The configured lake and sources. Nothing connects until it is used, and it can be kept between runs. */
 export interface App {
@@ -33,6 +37,7 @@ export interface AppSource {
   configuration: SourceConfiguration;
   database(): Database;
   source: Source;
+  onLane: OnLane;
   /** The same source through a pool of its own, which is kept, and closes with this one. */
   share(pool: Pick<DatabaseOptions, "maxConnections" | "streamStallMs">): AppSource;
 }
@@ -47,6 +52,8 @@ export interface AppOptions {
   store?: Store;
   parquet?: Parquet;
   connection?: Omit<DatabaseOptions, "maxConnections" | "loginWait">;
+  /** The most threads, and the fewest rows that are worth one. A store, a clock or a connector of the caller's rules them out. */
+  lanes?: { threads?: number; fromRows?: number };
   /** Ends the wait for a database that is waking, and the retries of one that is down. */
   loginDeadline?: Deadline;
   reasonToAbandon?: DatabaseOptions["reasonToAbandon"];
@@ -54,12 +61,6 @@ export interface AppOptions {
   /** Takes the lines that tell of a wait for a database. */
   warn?(line: string): void;
 }
-
-export const systemRuntime: Runtime = {
-  nowMs: () => Date.now(),
-  newId: () => randomUUID(),
-  sleep: (ms) => setTimeout(ms),
-};
 
 // V8 counts the buffers that pass through against a heap that hardly grows, and would mark all of it every few
 // megabytes, which takes a third of a load's CPU time. This is the most room that it ever chooses by itself.
@@ -73,24 +74,49 @@ export async function openApp(env: Environment, options: AppOptions = {}): Promi
     throw error;
   });
   const store = await openLakeStore(env, options);
-  const parquet = options.parquet ?? openParquet();
-  const sources = configured.map((configuration) => appSource(configuration, hashKey, options));
+  const threads = openThreads({ lake: lakeSettings(env, options), hashKey }, options);
+  const parquet = options.parquet ?? openParquet({ threads });
+  const sources = configured.map((configuration) => appSource(configuration, hashKey, options, threads));
   return {
     lake: { store, parquet, runtime },
     sources,
     async close() {
-      await Promise.all([parquet.close(), ...sources.map(({ source }) => source.close())]);
+      await Promise.all([threads.close(), parquet.close(), ...sources.map(({ source }) => source.close())]);
     },
   };
 }
 
 export async function openLakeStore(env: Environment, options: AppOptions): Promise<Store> {
-  const { store, defaultLake, runtime = systemRuntime } = options;
-  const location = { lake: env.TIDEMARK_LAKE, storage: env.TIDEMARK_STORAGE, defaultLake };
-  return retryingStore(store ?? (await openStore(location, options.reasonToAbandonLake)), runtime);
+  const { store, runtime = systemRuntime, reasonToAbandonLake } = options;
+  return retryingStore(store ?? (await openStore(lakeSettings(env, options), reasonToAbandonLake)), runtime);
 }
 
-export function appSource(configuration: SourceConfiguration, hashKey?: string, options: AppOptions = {}): AppSource {
+function lakeSettings(env: Environment, { defaultLake }: AppOptions): LakeSettings {
+  return { lake: env.TIDEMARK_LAKE, storage: env.TIDEMARK_STORAGE, defaultLake };
+}
+
+function openThreads(setup: LaneSetup, options: AppOptions): Threads {
+  const refuse = (reason?: TidemarkError): void => {
+    if (reason) throw reason;
+  };
+  const calls: ProcessCalls = {
+    checkSource: (silentMs) => refuse(options.reasonToAbandon?.(silentMs)),
+    checkLake: (silentMs) => refuse(options.reasonToAbandonLake?.(silentMs)),
+    isPastLoginDeadline: () => options.loginDeadline?.passed() ?? false,
+    warn: (line) => options.warn?.(line),
+  };
+  return new Threads(setup, calls, options.lanes?.threads);
+}
+
+/** Starting a thread, logging in and warming up take as long as reading about this many rows. */
+const rowsWorthAThread = 250_000;
+
+export function appSource(
+  configuration: SourceConfiguration,
+  hashKey?: string,
+  options: AppOptions = {},
+  threads?: Threads,
+): AppSource {
   const { name, maxConnections } = configuration;
   const { connection, runtime = systemRuntime, loginDeadline: deadline, warn, reasonToAbandon } = options;
   let opened: Database | undefined;
@@ -106,14 +132,24 @@ export function appSource(configuration: SourceConfiguration, hashKey?: string, 
   let shared: AppSource | undefined;
   const share: AppSource["share"] = ({ maxConnections, streamStallMs }) => {
     const pool = { ...options, connection: { streamStallMs, ...connection } };
-    shared ??= appSource({ ...configuration, maxConnections }, hashKey, pool);
+    shared ??= appSource({ ...configuration, maxConnections }, hashKey, pool, threads);
     return shared;
   };
   const plain = sqlServerSource(database, async () => {
     await Promise.all([opened?.close(), shared?.source.close()]);
   });
   const source = retryingSource(hashKey ? withHashing(plain, hashKey) : plain, runtime, deadline);
-  return { name, configuration, database, share, source };
+  const canMove = !options.store && !options.parquet && !options.runtime && !connection?.connector;
+  const laneConnection = () => {
+    const { stallMs, streamStallMs } = connection ?? {};
+    return { settings: configuration.connection(), stallMs, streamStallMs };
+  };
+  const lanes = canMove && threads && threads.most > 1 ? new Lanes(threads, database, laneConnection) : undefined;
+  const onLane: OnLane = (work, lake, input, controls) =>
+    lanes && controls.rows >= (options.lanes?.fromRows ?? rowsWorthAThread)
+      ? lanes.run(work, lake, input, controls)
+      : work.run(source, lake, input, controls);
+  return { name, configuration, database, share, source, onLane };
 }
 
 export function requireSources(app: App): AppSource[] {

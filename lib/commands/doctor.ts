@@ -13,6 +13,7 @@ import type { Runtime } from "../core/runtime.ts";
 import { type TableName, tableId } from "../core/schema.ts";
 import type { CaptureModeName } from "../core/settings.ts";
 import type { Store } from "../core/store.ts";
+import { systemRuntime } from "../core/system-runtime.ts";
 import { emptyRegistry, type RegisteredTable } from "../log/registry.ts";
 import { otherSourceFolders } from "../log/summary.ts";
 import { openParquet } from "../parquet/parquet.ts";
@@ -22,7 +23,7 @@ import type { Principal } from "../sqlserver/advice/principal.ts";
 import { administratorScript } from "../sqlserver/advice/script.ts";
 import type { Suggestion } from "../sqlserver/advice/suggest-mode.ts";
 import { locateLake } from "../store/lake-location.ts";
-import { type AppOptions, appSource, openLakeStore, systemRuntime } from "./app.ts";
+import { type AppOptions, appSource, openLakeStore } from "./app.ts";
 import {
   isAtHome,
   type Records,

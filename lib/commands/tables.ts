@@ -1,6 +1,7 @@
 // Finds the tables that a command is about, and starts runs on them.
 import { defaultSource } from "../config/configuration.ts";
 import { mapAtOnce } from "../core/at-once.ts";
+import type { Budget } from "../core/budget.ts";
 import { asTidemarkError, isTransient, TidemarkError } from "../core/errors.ts";
 import { isResolved, type Listing, type ResolvedTable, type Waiting } from "../core/listing.ts";
 import { minuteMs } from "../core/runtime.ts";
@@ -206,7 +207,7 @@ export function jobOf({ name, lake, source, survey, syncPointAt }: Table): Table
   const settings = resolved?.settings ?? source.configuration.lakeSettings(lake.table);
   const origin = resolved && { source: source.source, table: resolved };
   const destination = destinationOf(lake, { ...settings, hash: origin?.source.hash, observation: survey?.observation });
-  return { name, lake, settings, origin, destination, syncPointAt };
+  return { name, lake, settings, origin, destination, syncPointAt, onLane: source.onLane };
 }
 
 type TableOptions = Pick<RunOptions, "budget" | "claims" | "isTrial" | "onProgress" | "tally">;
@@ -233,7 +234,12 @@ export async function runOn(table: Table, goal: Goal, options: TableOptions, ses
     const seen = session ? { source: session.sourceFacts } : { observation: observationFor(table, head) };
     const known = { head, ...seen, obstacle, wasIdle: summary?.idle !== undefined };
     const filesUncheckedMs = head ? lake.runtime.nowMs() - (summary?.filesCheckedAtMs ?? 0) : 0;
-    const run = await runTable(job, goal, { ...options, ...known, filesUncheckedMs });
+    const run = await runTable(job, goal, {
+      ...options,
+      budget: withinConnections(table, options.budget),
+      ...known,
+      filesUncheckedMs,
+    });
     const { hasCheckedFiles, maintained, commits } = run.tally;
     if (hasCheckedFiles || maintained || commits.purged) await clearFormerFolders(lake, options.budget.deadline);
     const observation = run.observation ?? survey?.observation;
@@ -243,6 +249,11 @@ export async function runOn(table: Table, goal: Goal, options: TableOptions, ses
   } catch (failure) {
     return { ending: refuse(obstacle ?? asTidemarkError(failure)), tally: options.tally ?? emptyTally() };
   }
+}
+
+/** A lane that waits for a connection would only hold its claim. With one, the second reads while the first commits. */
+function withinConnections({ source }: Table, budget: Budget): Budget {
+  return { ...budget, lanes: Math.min(budget.lanes, Math.max(source.configuration.maxConnections, 2)) };
 }
 
 /** What may pass is left to the run, which looks again. */

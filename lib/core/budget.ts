@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { MemoryBudget } from "./memory.ts";
 import { type Deadline, noDeadline, type Runtime } from "./runtime.ts";
 
@@ -17,12 +18,12 @@ export interface Budget {
 // Each of these bytes takes several while it is decoded, encoded and stored.
 const bytes = new MemoryBudget(128 * 1024 * 1024);
 
-// Two lanes keep the decoder busy while a finished range uploads and commits.
+// Even on one core, a second lane reads while a finished range uploads and commits.
 export const unlimited: Budget = {
   deadline: noDeadline,
   rows: Number.POSITIVE_INFINITY,
   bytes,
-  lanes: 2,
+  lanes: Math.max(2, availableParallelism()),
   mayWait: true,
 };
 

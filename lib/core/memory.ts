@@ -57,7 +57,7 @@ export class MemoryBudget {
       held += more;
     };
     try {
-      const result = await reservation.run(reserve, work);
+      const result = await withReservations(reserve, work);
       if (held + heldForBatch > 0) this.completions++;
       return result;
     } finally {
@@ -76,6 +76,11 @@ export class MemoryBudget {
 }
 
 const reservation = new AsyncLocalStorage<(bytes: number) => void>();
+
+/** What `work` reserves goes to `reserve`. A lane's thread passes it on to the budget. */
+export function withReservations<T>(reserve: (bytes: number) => void, work: () => Promise<T>): Promise<T> {
+  return reservation.run(reserve, work);
+}
 
 /** For whoever is about to hold this many bytes in one piece. What a small change takes is always there. */
 export function reserveMemory(bytes: number): void {

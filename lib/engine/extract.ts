@@ -1,7 +1,6 @@
 import { type Batch, type Batches, totalRows } from "../core/batch.ts";
 import { pageDeadline } from "../core/budget.ts";
 import { invariant } from "../core/errors.ts";
-import type { Deadline } from "../core/runtime.ts";
 import type { Key, TableSchema } from "../core/schema.ts";
 import type {
   ChangePage,
@@ -15,6 +14,7 @@ import type {
   TimedPosition,
 } from "../core/source.ts";
 import { changeMaker, discardChangeFiles, writeChangeFile } from "../log/change-file.ts";
+import type { LaneControls, LaneWork } from "../log/lane-work.ts";
 import type { ChangeFile, Slot } from "../log/manifest.ts";
 import type { FilePurpose } from "../log/paths.ts";
 import type { TableLake } from "../log/table-lake.ts";
@@ -44,12 +44,14 @@ export interface WrittenPage {
   identity: SourceIdentity;
 }
 
-/** `onRows` hears of rows as they are read. `changes` is for a window that is part of a round. */
+export const extracting: LaneWork<Extraction, WrittenPage[]> = { name: "extract", readsSource: true, run: extract };
+
+/** `changes` is for a window that is part of a round. */
 export async function extract(
   source: Source,
   lake: TableLake,
   extraction: Extraction,
-  { deadline, onRows, changes }: { deadline: Deadline; onRows(rows: number): void; changes?: TableReader["changes"] },
+  { deadline, onRows, changes }: LaneControls & { changes?: TableReader["changes"] },
 ): Promise<WrittenPage[]> {
   const { observation, slot, rows } = extraction;
   const reader = source.open(observation, extraction.schema);

@@ -6,6 +6,7 @@ import type { Observation, Source, TableReader, TimedPosition } from "../core/so
 import type { Destination } from "../destinations/destination.ts";
 import { discardChangeFiles } from "../log/change-file.ts";
 import { ChangeStream } from "../log/change-stream.ts";
+import type { OnLane } from "../log/lane-work.ts";
 import { type ChangeFile, lakeFormat, type Manifest, type Slot, type TableState } from "../log/manifest.ts";
 import type { TableLake } from "../log/table-lake.ts";
 import type { RunEvent } from "./events.ts";
@@ -20,6 +21,7 @@ export interface TableJob {
   lake: TableLake;
   destination: Destination;
   settings: LakeSettings;
+  onLane: OnLane;
   /** Absent for work on the lake alone. */
   origin?: { source: Source; table: ResolvedTable };
   /** The time of the newest sync point of its mode that is known. */

@@ -1,6 +1,7 @@
 import type { Batches, Field } from "../core/batch.ts";
 import type { FileRef, Parquet } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
+import { Threads } from "../threads/threads.ts";
 import { briefly, inThreadPool, workerPool } from "./codec-pool.ts";
 import { unwritable } from "./errors.ts";
 import { readFile, type Selection, unreadable } from "./read-file.ts";
@@ -15,8 +16,8 @@ const mebibyte = 1024 * 1024;
 const rowGroupPerMemory = 8;
 
 /** With `inThread` the same code runs on the calling thread, in an order that a simulation can replay. */
-export function openParquet({ inThread = false } = {}): Parquet {
-  const pool = inThread ? inThreadPool() : workerPool();
+export function openParquet({ inThread = false, threads = new Threads() } = {}): Parquet {
+  const pool = inThread ? inThreadPool() : workerPool(threads);
   const writing = new MemoryShare({ total: 64 * mebibyte, most: 32 * mebibyte, least: 4 * mebibyte });
   const limits = () => ({ memoryBytes: writing.bytes(), bytes: writing.bytes() * rowGroupPerMemory });
   const reading = new MemoryShare({ total: 16 * mebibyte, most: 16 * mebibyte, least: 2 * mebibyte });

@@ -9,7 +9,7 @@ import {
 import { discardChangeFiles } from "../../log/change-file.ts";
 import { expectedRows, hasDeltaTable, type PendingRange } from "../../log/manifest.ts";
 import { erasedSince } from "../erased-changes.ts";
-import { type Extraction, extract, type WrittenPage } from "../extract.ts";
+import { type Extraction, extract, extracting, type WrittenPage } from "../extract.ts";
 import { rangesAhead } from "../plan/extraction.ts";
 import { planInvalidation } from "../plan/reload.ts";
 import type { Commit, Session } from "../session.ts";
@@ -99,7 +99,12 @@ async function extractPages(
     rows += more;
     session.emit({ ...progress, rows: before + rows, estimatedRows });
   };
-  const pages = await extract(origin.source, job.lake, extraction, { deadline: budget.deadline, onRows, changes });
+  const controls = { deadline: budget.deadline, onRows };
+  const lane = { ...controls, rows: estimatedRows ?? 0, isOnlyLane: budget.lanes === 1 };
+  // Nothing tells the size of a window before it is read, and a round's connection cannot leave this thread.
+  const pages = isLoad
+    ? await job.onLane(extracting, job.lake, extraction, lane)
+    : await extract(origin.source, job.lake, extraction, { ...controls, changes });
   session.emit({ kind: "read", rows });
   return pages;
 }

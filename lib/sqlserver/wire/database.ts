@@ -3,6 +3,7 @@ import { invariant, TidemarkError } from "../../core/errors.ts";
 import type { WireColumn } from "../types/column-type.ts";
 import type { ConnectionSettings } from "./connection-string.ts";
 import type { Link } from "./link.ts";
+import type { Place } from "./places.ts";
 import type { DatabaseOptions, Pool } from "./pool.ts";
 import type { Isolation, ResultSets, Session, Statement } from "./statement.ts";
 
@@ -14,6 +15,8 @@ export interface Database extends Session {
   transaction<T>(isolation: Isolation, work: (session: Session) => Promise<T>): Promise<T>;
   /** Nothing is sent until the first is read. The connection is free again once `count` have been. */
   streamEach(statement: Statement, options: { count: number; patienceMs?: number }): ResultSets;
+  /** Waits for room for a connection that another thread opens. With `replacesOne`, an idle one here closes for it. */
+  placeElsewhere(replacesOne?: boolean): Promise<Place>;
   close(): Promise<void>;
 }
 
@@ -22,11 +25,13 @@ export function openDatabase(settings: ConnectionSettings, options: DatabaseOpti
   let pool: Promise<Pool> | undefined;
   let isClosed = false;
 
-  async function acquire(): Promise<Link> {
+  function opened(): Promise<Pool> {
     invariant(!isClosed, "a closed database is not used again");
     pool ??= import("./pool.ts").then(({ openPool }) => openPool(settings, options));
-    return (await pool).acquire();
+    return pool;
   }
+
+  const acquire = async (): Promise<Link> => (await opened()).acquire();
 
   async function withLink<T>(work: (link: Link) => Promise<T>): Promise<T> {
     const link = await acquire();
@@ -61,6 +66,7 @@ export function openDatabase(settings: ConnectionSettings, options: DatabaseOpti
   return {
     streamEach,
     name: settings.database,
+    placeElsewhere: async (replacesOne = false) => (await opened()).placeElsewhere(replacesOne),
     query: (statement) => withLink((link) => link.query(statement)),
     transaction: (isolation, work) => withLink((link) => link.transaction(isolation, work)),
     async *stream(...request) {

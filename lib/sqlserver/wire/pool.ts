@@ -1,12 +1,12 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import type mssql from "mssql";
-import pLimit from "p-limit";
 import type { TidemarkError } from "../../core/errors.ts";
 import { minuteMs } from "../../core/runtime.ts";
 import type { ConnectionSettings } from "./connection-string.ts";
 import { Link } from "./link.ts";
 import { LoginWait, type LoginWaitOptions } from "./login-wait.ts";
+import { type Place, Places } from "./places.ts";
 import { DriverPool } from "./seam.ts";
 import { connectionFailure } from "./sql-errors.ts";
 
@@ -27,6 +27,7 @@ export interface DatabaseOptions {
 export interface Pool {
   /** Waits for a free connection. */
   acquire(): Promise<Link>;
+  placeElsewhere(replacesOne: boolean): Promise<Place>;
   /** Also ends whatever is still running. */
   close(): Promise<void>;
 }
@@ -43,7 +44,7 @@ export async function openPool(settings: ConnectionSettings, options: DatabaseOp
   const inUse = new Set<Link>();
   const wait = options.loginWait && new LoginWait(settings.database, options.loginWait);
   // The driver's pool would try a login for everyone in its queue, so the queue is kept here.
-  const inTurn = pLimit(options.maxConnections);
+  const places = new Places(options.maxConnections);
   let loginsAbandoned: TidemarkError | undefined;
   const borrow = async () => {
     const reason = loginsAbandoned ?? reasonToAbandon?.(0);
@@ -67,12 +68,24 @@ export async function openPool(settings: ConnectionSettings, options: DatabaseOp
 
   return {
     async acquire() {
-      const connection = await inTurn(() => wait?.connect(borrow) ?? borrow());
+      const place = await places.take();
+      const connection = await (wait?.connect(borrow) ?? borrow()).catch((error) => {
+        place.release();
+        throw error;
+      });
       const link = new Link(connection, settings, { stallMs, streamStallMs }, () => {
         if (inUse.delete(link)) driver.giveBack(connection);
+        place.release();
       });
       inUse.add(link);
       return link;
+    },
+    async placeElsewhere(replacesOne) {
+      const place = await places.take();
+      const idle = driver.idleConnections();
+      const surplus = Math.max(idle.length - places.free, replacesOne ? 1 : 0);
+      for (const connection of idle.slice(0, surplus)) connection.close();
+      return place;
     },
     async close() {
       clearInterval(watcher);

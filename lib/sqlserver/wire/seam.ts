@@ -84,6 +84,12 @@ export class DriverPool extends mssql.ConnectionPool {
     poolInternals.release.call(this, connection);
   }
 
+  /** Those that are open and not borrowed. The pool drops one that has been closed when it next meets it. */
+  idleConnections(): Connection[] {
+    const { free = [] } = (this.pool ?? {}) as unknown as { free?: { resource: Connection }[] };
+    return free.map(({ resource }) => resource).filter(({ closed }) => !closed);
+  }
+
   /** Adds to the time that each login has taken, and returns the longest. */
   countLoginSilence(ms: number): number {
     for (const [abort, soFarMs] of this.logins) this.logins.set(abort, soFarMs + ms);

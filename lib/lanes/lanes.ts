@@ -1,0 +1,119 @@
+import { AsyncResource } from "node:async_hooks";
+import { TidemarkError } from "../core/errors.ts";
+import { reserveMemory } from "../core/memory.ts";
+import type { LaneControls, LaneOptions, LaneWork } from "../log/lane-work.ts";
+import type { TableLake } from "../log/table-lake.ts";
+import type { Database } from "../sqlserver/wire/database.ts";
+import type { Place } from "../sqlserver/wire/places.ts";
+import type { Thread, Threads } from "../threads/threads.ts";
+import type { LaneConnection, WorkCalls, WorkOrder } from "./messages.ts";
+
+/** A connection on a thread. */
+interface Lane {
+  number: number;
+  thread: Thread;
+  place: Place;
+}
+
+const deadlineWatchMs = 50;
+
+let lanesOpened = 0;
+
+/** One source's lanes. An idle one keeps its connection for the next read, until its place is wanted. */
+export class Lanes {
+  readonly #idle = new Set<Lane>();
+
+  constructor(
+    private readonly threads: Threads,
+    private readonly database: () => Database,
+    private readonly connection: () => Omit<LaneConnection, "lane">,
+  ) {}
+
+  async run<Input, Output>(work: LaneWork<Input, Output>, lake: TableLake, input: Input, options: LaneOptions) {
+    const order = { work: work.name, input, table: { source: lake.source, name: lake.table, folder: lake.folder } };
+    if (!work.readsSource) return (await supervise(this.threads.idlest(), order, lake, options)) as Output;
+
+    const connection = this.connection();
+    // Nothing is awaited between the choice of a thread and the start of its job, or all would choose the same.
+    const lane = this.#takeIdle() ?? this.#open(await this.database().placeElsewhere(options.isOnlyLane));
+    let isKept = false;
+    try {
+      const connected = { ...order, connection: { ...connection, lane: lane.number } };
+      const output = await supervise(lane.thread, connected, lake, options);
+      isKept = !options.isOnlyLane;
+      return output as Output;
+    } finally {
+      if (isKept) this.#keep(lane);
+      else await this.#close(lane);
+    }
+  }
+
+  #takeIdle(): Lane | undefined {
+    const thread = this.threads.idlest();
+    const lane = [...this.#idle].find((idle) => idle.thread === thread);
+    if (lane) this.#idle.delete(lane);
+    lane?.place.withdrawOffer();
+    return lane;
+  }
+
+  #open(place: Place): Lane {
+    const lane = { number: lanesOpened++, thread: this.threads.idlest(), place };
+    lane.thread.exited.then(() => this.#close(lane));
+    return lane;
+  }
+
+  #keep(lane: Lane): void {
+    this.#idle.add(lane);
+    lane.place.offer(() => this.#close(lane));
+  }
+
+  async #close(lane: Lane): Promise<void> {
+    this.#idle.delete(lane);
+    lane.place.withdrawOffer();
+    // A thread that has ended has no connections.
+    await lane.thread.run("disconnect", lane.number).catch(() => {});
+    lane.place.release();
+  }
+}
+
+/** Runs the work, and is its link to the deadline, the memory budget and whoever watches its progress. */
+async function supervise(
+  thread: Thread,
+  order: Omit<WorkOrder, "isPastDeadline">,
+  lake: TableLake,
+  { deadline, onRows }: LaneControls,
+): Promise<unknown> {
+  const isPastDeadline = new Int32Array(new SharedArrayBuffer(4));
+  const watch = () => Atomics.store(isPastDeadline, 0, Number(deadline.passed()));
+  let refusal: unknown;
+  const calls: WorkCalls = {
+    onRows,
+    // The budget finds the step by its context.
+    reserveMemory: AsyncResource.bind((bytes: number) => {
+      try {
+        reserveMemory(bytes);
+      } catch (error) {
+        refusal = error;
+        throw error;
+      }
+    }),
+  };
+  watch();
+  const watcher = setInterval(watch, deadlineWatchMs);
+  try {
+    const answer = await thread.run("work", { ...order, isPastDeadline }, { calls });
+    const { output, intactFiles } = answer as { output: unknown; intactFiles: TableLake["intactFiles"] };
+    for (const [name, checksum] of intactFiles) lake.intactFiles.set(name, checksum);
+    return output;
+  } catch (error) {
+    // The loop knows a refusal by its class.
+    if (refusal) throw refusal;
+    if (error instanceof TidemarkError || !thread.isRetired) throw error;
+    throw new TidemarkError("INTERNAL", {
+      message: `A lane ended in the middle of its work: ${(error as Error).message}.`,
+      remedy: "None of that work was committed. Run it again, and please report the message if it stays.",
+    });
+  } finally {
+    clearInterval(watcher);
+  }
+}

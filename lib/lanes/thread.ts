@@ -1,0 +1,21 @@
+// What every thread but the main one runs. Each job loads only what it needs.
+import type { Reply, Request } from "../parquet/codec.ts";
+import { buffersIn, free, takeJobs } from "../threads/jobs.ts";
+import type { WorkOrder } from "./messages.ts";
+
+const loadWork = () => import("./work.ts");
+
+let codec: Promise<(request: Request) => Promise<Reply>> | undefined;
+
+takeJobs({
+  work: async (order: WorkOrder, id) => ({ output: await (await loadWork()).carryOut(order, id) }),
+  disconnect: async (lane: number) => ({ output: await (await loadWork()).disconnect(lane) }),
+  async codec(request: Request) {
+    codec ??= import("../parquet/codec.ts").then(({ createCodec }) => createCodec());
+    const output = await (await codec)(request);
+    if (request.job === "decodeRecords") return { output };
+    const moved = buffersIn(output);
+    if (request.job !== "encodeRecords") free([...buffersIn(request.input)].filter((buffer) => !moved.has(buffer)));
+    return { output, moved: [...moved] };
+  },
+});
