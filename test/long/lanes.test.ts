@@ -1,0 +1,187 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Writable } from "node:stream";
+import type { Worker } from "node:worker_threads";
+import { expect, onTestFinished } from "vitest";
+import { runProgram } from "../../lib/cli/program.ts";
+import { openApp } from "../../lib/commands/app.ts";
+import { sync as syncApp } from "../../lib/commands/sync.ts";
+import { unlimited } from "../../lib/core/budget.ts";
+import { MemoryBudget } from "../../lib/core/memory.ts";
+import { startAzurite } from "../harness/azurite.ts";
+import { runCommand } from "../harness/command.ts";
+import { standInTest, trackedTable } from "../harness/scenario.ts";
+import { series } from "../harness/series.ts";
+
+const lanes = { threads: 2, fromRows: 0 };
+
+const test = standInTest.extend({
+  /** Those that have been started. */
+  threads: async ({ task: _ }, use) => {
+    const threads: Worker[] = [];
+    const add = (thread: Worker) => threads.push(thread);
+    process.on("worker", add);
+    await use(threads);
+    process.off("worker", add);
+  },
+  /** Runs a command whose every range is read on a thread. */
+  inLanes: ({ env, folder, appUser }, use) =>
+    use(async (...args: string[]) => {
+      await appUser.updateGrants();
+      return runCommand([...args, "--json"], env, { cwd: folder, lanes });
+    }),
+  /** Runs `sync` without the command line. */
+  syncInLanes: ({ env, folder, appUser }, use) =>
+    use(async (budget: object, onProgress?) => {
+      await appUser.updateGrants();
+      const app = await openApp(env, { cwd: folder, lanes });
+      return syncApp(app, { budget: { ...unlimited, ...budget }, onProgress }).finally(() => app.close());
+    }),
+});
+
+const filled = (name: string, rows: number) =>
+  `${trackedTable(name, "id int PRIMARY KEY, v nvarchar(20)")}
+   INSERT ${name} SELECT value, CONCAT(N'é', value) FROM ${series(1, rows)};`;
+
+test("a small load starts no thread", async ({ database, env, folder, appUser, threads }) => {
+  await database.run(filled("dbo.t", 100));
+  await appUser.updateGrants();
+  const { json } = await runCommand(["sync", "--json"], env, { cwd: folder });
+  expect(json.tables).toMatchObject([{ outcome: "loaded", rows: 100 }]);
+  expect(threads).toEqual([]);
+});
+
+test("lanes load over TLS into Blob Storage, and hash as the main thread does", async ({
+  database,
+  env,
+  configure,
+  inLanes,
+  tidemark,
+  threads,
+}) => {
+  const azurite = await startAzurite();
+  onTestFinished(azurite.close);
+  Object.assign(env, {
+    TIDEMARK_SQL: env.TIDEMARK_SQL.replace("Encrypt=False", "Encrypt=True"),
+    TIDEMARK_LAKE: "azure://lake",
+    TIDEMARK_STORAGE: azurite.connectionString,
+    TIDEMARK_HASH_KEY: "a key",
+  });
+  await database.run(filled("dbo.t", 1000));
+  await configure({ "dbo.t": { rangeRows: 100, hash: ["v"] } });
+  expect((await inLanes("sync")).json.tables).toMatchObject([{ outcome: "loaded", rows: 1000 }]);
+  expect(threads).toHaveLength(2);
+  expect((await tidemark("verify", "--json")).json.tables).toMatchObject([{ outcome: "equal", rows: 1000 }]);
+});
+
+test.for([1, 2, 3])(
+  "lanes and the main thread keep to %i connections together",
+  async (connections, { database, folder, inLanes, appUser, lake }) => {
+    const names = ["dbo.a", "dbo.b", "dbo.c"];
+    await database.run(names.map((name) => filled(name, 300)).join(""));
+    const source = { connections, tables: { "dbo.*": { rangeRows: 100 } } };
+    await writeFile(join(folder, "tidemark.yaml"), JSON.stringify({ sources: { [database.name]: source } }));
+    await appUser.updateGrants();
+    await database.run("EXEC standin.reset_counters");
+    expect((await inLanes("sync")).status).toBe(0);
+    const [{ peakConnections }] = await database.query("EXEC standin.counters");
+    expect(peakConnections).toBeLessThanOrEqual(connections);
+    for (const name of names) expect(await lake.count(name)).toBe(300);
+  },
+);
+
+test("an error in a lane keeps its code and remedy, and one that may pass is tried again", async ({
+  database,
+  inLanes,
+  trySync,
+  lake,
+}) => {
+  await database.run(filled("dbo.t", 10));
+  const refuse = () => database.run("EXEC standin.fail_after 2, 229, @containing = 'FROM [dbo].[t]'");
+  await refuse();
+  const { error } = (await trySync())["dbo.t"];
+  expect(error.code).toBe("SQL_PERMISSION_DENIED");
+  await refuse();
+  expect((await inLanes("sync")).json.tables).toMatchObject([{ error }]);
+
+  await database.run("EXEC standin.cut_after 2, @containing = 'FROM [dbo].[t]'");
+  expect((await inLanes("sync")).status).toBe(0);
+  expect(await database.query("EXEC standin.counters")).toMatchObject([{ pendingFaults: 0 }]);
+  expect(await lake.count("dbo.t")).toBe(10);
+});
+
+async function untilStalled(database): Promise<void> {
+  const counters = () => database.query("EXEC standin.counters");
+  await expect.poll(counters, { timeout: 30_000 }).toMatchObject([{ pendingFaults: 0 }]);
+}
+
+test("a lane that dies fails its read and nothing else", async ({ database, inLanes, threads, lake }) => {
+  await database.run(filled("dbo.a", 10) + filled("dbo.b", 10));
+  await database.run("EXEC standin.stall_after 2, @containing = 'FROM [dbo].[a]'");
+  const running = inLanes("sync");
+  await untilStalled(database);
+  const kinds = async () => (await lake.manifests("dbo.b")).map(({ kind }) => kind);
+  await expect.poll(kinds, { timeout: 30_000 }).toContain("changes");
+  await Promise.all(threads.map((thread) => thread.terminate()));
+
+  expect((await running).json.tables).toMatchObject([
+    { table: "dbo.a", error: { code: "INTERNAL", remedy: expect.stringContaining("Run it again") } },
+    { table: "dbo.b", outcome: "loaded" },
+  ]);
+  expect((await inLanes("sync")).status).toBe(0);
+  expect(await lake.count("dbo.a")).toBe(10);
+});
+
+test("a signal ends a lane's stalled read, and says why", async ({ database, env, folder, appUser }) => {
+  await database.run(filled("dbo.t", 10));
+  await appUser.updateGrants();
+  await database.run("EXEC standin.stall_after 2, @containing = 'FROM [dbo].[t]'");
+  const [stop, lines] = [new AbortController(), []];
+  const output = new Writable({ write: (line, _, done) => done(void lines.push(line)) });
+  const surroundings = { env, stdout: output, stderr: output, stop: stop.signal, app: { cwd: folder, lanes } };
+  const running = runProgram(["sync"], surroundings);
+  await untilStalled(database);
+  stop.abort("SIGINT");
+  expect(await running).toBe(1);
+  expect(lines.join("")).toContain("stopped by SIGINT when SQL Server had sent nothing for");
+});
+
+/** Each row fills a batch, and is larger than the one before. */
+const largeValues = (rows: number, megabytes: number) =>
+  `${trackedTable("dbo.t", "id int PRIMARY KEY, v varchar(max)")}
+   INSERT dbo.t SELECT value, REPLICATE(CONVERT(varchar(max), 'x'), (${megabytes} + value) * 1048576) FROM ${series(1, rows)};`;
+
+test("a lane tells of its progress, and at the deadline commits what it has", async ({ database, syncInLanes }) => {
+  await database.run(largeValues(4, 8));
+  const told: number[] = [];
+  const startedAtMs = Date.now();
+  const { tables } = await syncInLanes({ deadline: { passed: () => true } }, (_, { rows }) => {
+    told.push(rows);
+    // A page may go on for as long as it had to wait. The lane spends that time asking for the next row's memory.
+    if (rows === 2) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Date.now() - startedAtMs);
+  });
+  expect(tables).toMatchObject([{ rows: 2, backlog: 1 }]);
+  expect(told).toEqual([1, 2]);
+});
+
+test("large rows in lanes take turns at the process's memory", async ({ database, syncInLanes, lake }) => {
+  await database.run(largeValues(1, 20));
+  const bytes = new MemoryBudget(32 * 2 ** 20);
+  let isHeld = true;
+  const { alone } = bytes;
+  // The budget is taken until the lane has been refused, and waits for all of it.
+  const holding = bytes.alone(
+    () =>
+      new Promise<void>((release) => {
+        bytes.alone = (work) => {
+          isHeld = false;
+          release();
+          return alone.call(bytes, work);
+        };
+      }),
+  );
+  expect((await syncInLanes({ bytes })).tables).toMatchObject([{ outcome: "loaded", rows: 1 }]);
+  expect(isHeld).toBe(false);
+  await holding;
+  expect(await lake.count("dbo.t")).toBe(1);
+});
