@@ -65,7 +65,7 @@ function ifChanged(shown: string, actual: string): string {
   const steady = (text: string) =>
     text
       .replace(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{16,32}\b|[\d.]+ [kM]?B\b/g, (it) =>
-        /^0{8}/.test(it) ? it : "?",
+        /^\d{20}$/.test(it) ? it : "?",
       )
       .replace(/"(bytes|crc32)": \d+/g, "$1")
       .replace(/\s+/g, " ");
