@@ -18,10 +18,8 @@ export class Exchange {
   isComplete = false;
   private silentMs = 0;
   private readonly toDriver = new PassThrough();
-  private readonly splitter = new PacketSplitter();
-  private arrived: Uint8Array[] = [];
-  private arrivedBytes = 0;
-  private askForMore?: () => void;
+  private readonly message = new Message();
+  private readonly askForMore: () => void;
   private onReady?: () => void;
   private onOutcome?: (serverError?: Error) => void;
   private stallTimer?: NodeJS.Timeout;
@@ -32,7 +30,7 @@ export class Exchange {
     private readonly connection: Connection,
     private readonly stallMs: number,
   ) {
-    divertResponse(connection, this.toDriver, (chunk, askForMore) => this.receive(chunk, askForMore));
+    this.askForMore = divertResponse(connection, this.toDriver, (chunk) => this.receive(chunk));
     watchTokens(connection, {
       onToken: (token) => {
         this.lastToken = token;
@@ -41,15 +39,18 @@ export class Exchange {
     });
   }
 
-  /** The response's bytes, a portion at a time. The server is held back while the caller does not ask for more. */
+  /** The response's bytes, a portion at a time, each lent until the next is asked for. Meanwhile the server is held back. */
   async *response(): AsyncGenerator<Uint8Array[]> {
     this.stallTimer = setTimeout(() => this.onReady && this.abort(stalled(this.stallMs)), this.stallMs);
     try {
       for (let isLast = false; !isLast; ) {
         if (!this.isReady) await this.untilReady();
         if (this.failure) throw this.failure;
-        isLast = this.splitter.hasEnded;
-        yield this.takeArrived();
+        isLast = this.message.hasEnded;
+        const portion = this.message.take();
+        this.askForMore();
+        yield [portion];
+        this.message.dropTaken();
       }
     } finally {
       clearTimeout(this.stallTimer);
@@ -96,22 +97,20 @@ export class Exchange {
   }
 
   private get isReady(): boolean {
-    return this.arrivedBytes >= portionBytes || this.splitter.hasEnded || this.failure !== undefined;
+    return this.message.waitingBytes >= portionBytes || this.message.hasEnded || this.failure !== undefined;
   }
 
-  private receive(chunk: Uint8Array, askForMore: () => void): void {
+  private receive(chunk: Uint8Array): boolean {
     try {
-      this.splitter.split(chunk, this.arrived);
+      this.message.add(chunk);
     } catch (error) {
       this.abort(error);
-      return;
+      return false;
     }
-    this.arrivedBytes += chunk.length;
     this.silentMs = 0;
     this.stallTimer?.refresh();
     if (this.isReady) this.onReady?.();
-    if (this.arrivedBytes < 2 * portionBytes) askForMore();
-    else this.askForMore = askForMore;
+    return this.message.waitingBytes < 2 * portionBytes;
   }
 
   private async untilReady(): Promise<void> {
@@ -121,22 +120,16 @@ export class Exchange {
     });
     this.onReady = undefined;
   }
-
-  private takeArrived(): Uint8Array[] {
-    const { arrived, askForMore } = this;
-    this.arrived = [];
-    this.arrivedBytes = 0;
-    this.askForMore = undefined;
-    askForMore?.();
-    return arrived;
-  }
 }
 
 const headerBytes = 8;
 const endOfMessage = 1;
 
-/** Strips the packet headers from one message, wherever the network has cut it, and copies nothing. */
-class PacketSplitter {
+/** One message without its packet headers, wherever the network has cut it, in a buffer that is used again and again. */
+class Message {
+  private bytes = Buffer.alloc(0);
+  private taken = 0;
+  private end = 0;
   private readonly header = Buffer.alloc(headerBytes);
   private headerFilled = 0;
   private bodyLeft = 0;
@@ -145,12 +138,30 @@ class PacketSplitter {
     return this.headerFilled === headerBytes && this.bodyLeft === 0 && (this.header[1] & endOfMessage) !== 0;
   }
 
-  /** Adds to `bodies` the views of `chunk` that are the message's own bytes. */
-  split(chunk: Uint8Array, bodies: Uint8Array[]): void {
+  get waitingBytes(): number {
+    return this.end - this.taken;
+  }
+
+  take(): Uint8Array {
+    const waiting = this.bytes.subarray(this.taken, this.end);
+    this.taken = this.end;
+    return waiting;
+  }
+
+  dropTaken(): void {
+    this.bytes.copyWithin(0, this.taken, this.end);
+    this.end -= this.taken;
+    this.taken = 0;
+  }
+
+  add(chunk: Uint8Array): void {
+    const needed = this.end + chunk.length;
+    if (needed > this.bytes.length) this.bytes = Buffer.concat([this.bytes.subarray(0, this.end)], 2 * needed);
     for (let at = 0; at < chunk.length; ) {
       if (this.bodyLeft > 0) {
         const length = Math.min(this.bodyLeft, chunk.length - at);
-        bodies.push(new Uint8Array(chunk.buffer, chunk.byteOffset + at, length));
+        this.bytes.set(chunk.subarray(at, at + length), this.end);
+        this.end += length;
         this.bodyLeft -= length;
         at += length;
       } else {

@@ -1,9 +1,10 @@
 // The only file that touches the internals of `mssql` and `tedious`, whose versions are pinned for its sake.
 import type { EventEmitter } from "node:events";
-import type { Readable, Transform, Writable } from "node:stream";
+import type { Readable, Transform } from "node:stream";
 import mssql from "mssql";
 import type { Connection } from "tedious";
 import { Collation } from "tedious/lib/collation.js";
+import { type Layers, readDirectly } from "./direct-reads.ts";
 import { LoginFailure, type ServerMessage } from "./sql-errors.ts";
 
 export interface Token {
@@ -19,22 +20,50 @@ export interface TokenWatcher {
   onDamage(error: unknown): void;
 }
 
+/** Takes a chunk, which is only lent, and says whether more may come at once. */
+type Receive = (chunk: Uint8Array) => boolean;
+
+const diversions = new WeakMap<MessageIo, Diversion>();
+
 /**
  * Until this is called again, what arrives on the connection goes to `receive`, packet headers and all.
- * In place of the next response, the driver parses `standIn`.
+ * In place of the next response, the driver parses `standIn`. Returns what lets more come.
  */
-export function divertResponse(
-  connection: Connection,
-  standIn: Readable,
-  receive: (chunk: Uint8Array, askForMore: () => void) => void,
-): void {
-  const messages = (connection as unknown as ConnectionInternals).messageIo.incomingMessageStream;
+export function divertResponse(connection: Connection, standIn: Readable, receive: Receive): () => void {
+  const { messageIo } = connection as unknown as ConnectionInternals;
+  const diversion = diversions.get(messageIo) ?? new Diversion(messageIo);
+  diversions.set(messageIo, diversion);
   let hasBegun = false;
-  messages._transform = (chunk, _encoding, askForMore) => {
-    if (!hasBegun) messages.push(standIn);
+  diversion.receive = (chunk) => {
+    if (!hasBegun) messageIo.incomingMessageStream.push(standIn);
     hasBegun = true;
-    receive(chunk, askForMore);
+    return receive(chunk);
   };
+  return () => diversion.askForMore();
+}
+
+class Diversion {
+  receive?: Receive;
+  private goOn?: () => void;
+
+  constructor(messageIo: MessageIo) {
+    const { incomingMessageStream, socket } = messageIo;
+    incomingMessageStream._transform = (chunk, _encoding, goOn) => {
+      if (this.receive?.(chunk)) goOn();
+      else this.goOn = goOn;
+    };
+    readDirectly(messageIo, (chunk) => {
+      if (this.receive?.(chunk)) return;
+      socket.pause();
+      this.goOn = () => socket.resume();
+    });
+  }
+
+  askForMore(): void {
+    const { goOn } = this;
+    this.goOn = undefined;
+    goOn?.();
+  }
 }
 
 /** Applies to the responses on this connection until it is called again. */
@@ -192,12 +221,9 @@ function guarded(handler: TokenHandler, { onToken, onDamage }: TokenWatcher): To
 
 type TokenHandler = Record<string, (token: Token) => void>;
 
-interface MessageIo {
+interface MessageIo extends Layers {
   incomingMessageStream: Transform;
   outgoingMessageStream: { packetSize: number };
-  /** Under Encrypt=Strict this is the TLS socket, and there is no pair. */
-  socket: Writable;
-  securePair?: { cleartext: Writable };
   tlsNegotiationComplete: boolean;
 }
 
