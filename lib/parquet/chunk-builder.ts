@@ -1,11 +1,9 @@
-import type { Vector } from "../core/batch.ts";
-import { fixedWidth } from "../rows/cells.ts";
+import { lengthBytes, type Plain, plainWidth } from "../rows/plain-vector.ts";
 import type { Column } from "./column-types.ts";
 import { Dictionary } from "./dictionary.ts";
 import { type Bounds, type Chunk, snappy } from "./file-metadata.ts";
 import { boundsOfPlain } from "./page-bounds.ts";
 import { dictionaryPage, indexPage, type Page, plainPage } from "./page-encoder.ts";
-import { plainValues } from "./plain-values.ts";
 import { spanning } from "./statistics.ts";
 
 const fewestRowsForDictionary = 64;
@@ -45,16 +43,15 @@ export class ChunkBuilder {
     return this.heldPageBytes + (this.dictionary?.bytes ?? this.dictionaryPage?.length ?? 0);
   }
 
-  /** The vector must be padded. */
-  append(vector: Vector, rows: number): void {
-    const present = rowsWithValues(rows, vector.validity);
-    const levels = { rows, values: present.length, validity: vector.validity };
-    this.nulls += rows - present.length;
-    this.valueBytes += vector.values.length;
-    const indexes = this.indexesOf(vector, present, rows);
+  append(plain: Plain): void {
+    const { type, rows, count, bytes, validity } = plain;
+    const levels = { rows, values: count, validity: count < rows ? validity : undefined };
+    this.nulls += rows - count;
+    this.valueBytes += type === "string" || type === "binary" ? bytes.length - lengthBytes * count : bytes.length;
+    const indexes = this.indexesOf(plain);
     const entries = this.dictionary?.entries ?? 0;
     const page = this.counted(
-      indexes ? indexPage(levels, indexes, entries) : plainPage(levels, this.plain(vector, present)),
+      indexes ? indexPage(levels, indexes, entries) : plainPage(levels, this.bounded(bytes, count)),
     );
     this.pages.push(page);
     // Describing a page takes memory too, which counts when batches are small.
@@ -84,27 +81,26 @@ export class ChunkBuilder {
   private closeDictionary(): void {
     const { dictionary } = this;
     if (!dictionary) return;
-    const entries = this.plain(dictionary.asVector(), rowsWithValues(dictionary.entries));
+    const entries = this.bounded(dictionary.plain, dictionary.entries);
     this.dictionaryPage = this.counted(dictionaryPage(entries, dictionary.entries));
     this.dictionary = undefined;
   }
 
   /** Undefined from the first batch that a dictionary does not suit. */
-  private indexesOf(vector: Vector, present: Int32Array, rows: number): Uint16Array | undefined {
+  private indexesOf({ type, rows, count, bytes }: Plain): Uint16Array | undefined {
     const isFirst = this.rows === 0;
-    this.isPlain ||= isFirst && (rows < fewestRowsForDictionary || present.length === 0);
+    this.isPlain ||= isFirst && (rows < fewestRowsForDictionary || count === 0);
     if (this.isPlain) return undefined;
-    const dictionary = this.dictionary ?? new Dictionary(this.column.type && fixedWidth(this.column.type));
-    const indexes = dictionary.indexesOf(vector, present, isFirst ? present.length * mostlyDistinct : undefined);
+    const dictionary = this.dictionary ?? new Dictionary(plainWidth(type));
+    const indexes = dictionary.indexesOf(bytes, count, isFirst ? count * mostlyDistinct : undefined);
     this.isPlain = !indexes;
     this.isMostlyDistinct = isFirst && !indexes;
     if (indexes) this.dictionary = dictionary;
     return indexes;
   }
 
-  private plain(vector: Vector, present: Int32Array): Uint8Array {
-    const plain = plainValues(this.column, vector, present);
-    if (present.length > 0) this.bounds.push(boundsOfPlain(this.column, plain, present.length));
+  private bounded(plain: Uint8Array, count: number): Uint8Array {
+    if (count > 0) this.bounds.push(boundsOfPlain(this.column, plain, count));
     return plain;
   }
 
@@ -113,23 +109,4 @@ export class ChunkBuilder {
     this.uncompressedBytes += uncompressedBytes;
     return bytes;
   }
-}
-
-let everyRow = new Int32Array(0);
-let someRows = new Int32Array(0);
-
-/** With this list no encoder has to test each row for NULL, which mispredicts. Good until the next call. */
-function rowsWithValues(rows: number, validity?: Uint8Array): Int32Array {
-  if (everyRow.length < rows) {
-    everyRow = new Int32Array(rows).map((_, row) => row);
-    someRows = new Int32Array(rows);
-  }
-  if (!validity) return everyRow.subarray(0, rows);
-  const list = someRows;
-  let count = 0;
-  for (let row = 0; row < rows; row++) {
-    list[count] = row;
-    count += (validity[row >> 3] >> (row & 7)) & 1;
-  }
-  return list.subarray(0, count);
 }

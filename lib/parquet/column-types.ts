@@ -1,5 +1,6 @@
 import type { Field, LakeType } from "../core/batch.ts";
 import { decimalShape } from "../rows/cells.ts";
+import { plainWidth } from "../rows/plain-vector.ts";
 import type { SchemaElement } from "./thrift.ts";
 
 export const physical = { boolean: 0, int32: 1, int64: 2, float: 4, double: 5, bytes: 6, fixedBytes: 7 };
@@ -43,7 +44,7 @@ const storedTypes: Partial<Record<LakeType, StoredType>> = {
 
 function storedDecimal(type: LakeType): StoredType {
   const shape = decimalShape(type);
-  const bytes = Math.ceil((shape.precision * Math.log2(10) + 1) / 8);
+  const bytes = plainWidth(type) ?? 0;
   const storage =
     bytes > 8
       ? { type: physical.fixedBytes, type_length: bytes }

@@ -2,7 +2,7 @@ import { type Batch, type Field, totalRows } from "../core/batch.ts";
 import { ChunkBuilder } from "./chunk-builder.ts";
 import { type Column, columnOf } from "./column-types.ts";
 import { encodeFooter, magic, type RowGroup } from "./file-metadata.ts";
-import { padded } from "./padded.ts";
+import { plainValues } from "./plain-values.ts";
 
 /** A compacted file has one to two million rows. A lower limit would cut a small row group off its end. */
 const rowGroupRows = 2 * 1024 * 1024;
@@ -37,7 +37,7 @@ export class FileEncoder {
   append({ rows, vectors }: Batch, limits: RowGroupLimits): Pages | undefined {
     const { fields, chunks } = this;
     if (vectors.length !== fields.length) throw new Error(`a batch has ${vectors.length} of ${fields.length} fields`);
-    for (const [index, chunk] of chunks.entries()) chunk.append(padded(fields[index], vectors[index], rows), rows);
+    for (const [index, chunk] of chunks.entries()) chunk.append(plainValues(fields[index], vectors[index], rows));
     this.openRows += rows;
     if (this.openRows >= rowGroupRows || this.total("bytes") >= limits.bytes) return this.endRowGroup();
     if (this.total("memoryBytes") < limits.memoryBytes) return undefined;

@@ -2,6 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { viewOf, wordsOf } from "../rows/bytes.ts";
 import { bitAt } from "../rows/cells.ts";
 import { signBit } from "../rows/keys.ts";
+import { lengthBytes } from "../rows/plain-vector.ts";
 import { type Column, physical } from "./column-types.ts";
 import type { Bound, Bounds } from "./file-metadata.ts";
 
@@ -15,9 +16,9 @@ export function boundsOfPlain({ type, element }: Column, plain: Uint8Array, coun
     case physical.int64:
       return integerBounds(plain, 8);
     case physical.fixedBytes:
-      return decimalBounds(plain, plain.length / count);
+      return byteBounds(plain, plain.length / count);
     case physical.bytes:
-      return shortened(byteBounds(plain), type === "string");
+      return shortened(byteBounds(plain, 0), type === "string");
     default:
       return undefined;
   }
@@ -30,17 +31,18 @@ interface Extremes {
 }
 
 function booleanBounds(plain: Uint8Array, count: number): Bounds {
-  const seen = [0, 0];
-  for (let index = 0; index < count; index++) seen[+bitAt(plain, index)] = 1;
-  return exactly(Uint8Array.of(1 - seen[0]), Uint8Array.of(seen[1]));
+  const first = bitAt(plain, 0);
+  let other = 1;
+  while (other < count && bitAt(plain, other) === first) other++;
+  return exactly(Uint8Array.of(other < count ? 0 : +first), Uint8Array.of(other < count ? 1 : +first));
 }
 
 function integerBounds(plain: Uint8Array, width: 4 | 8): Bounds {
   const found = { least: 0, greatest: 0 };
   findIntegerExtremes(wordsOf(plain), width / 4, found);
   return exactly(
-    plain.slice(4 * found.least, 4 * found.least + width),
-    plain.slice(4 * found.greatest, 4 * found.greatest + width),
+    plain.subarray(4 * found.least, 4 * found.least + width),
+    plain.subarray(4 * found.greatest, 4 * found.greatest + width),
   );
 }
 
@@ -64,62 +66,80 @@ function findIntegerExtremes(words: Int32Array, width: number, found: Extremes):
   }
 }
 
-function decimalBounds(plain: Uint8Array, width: number): Bounds {
-  const view = viewOf(plain);
-  const order = (left: number, right: number) =>
-    view.getInt8(left) - view.getInt8(right) || compareBytes(view, left, width, right, width);
-  let [least, greatest] = [0, 0];
-  for (let at = width; at < plain.length; at += width) {
-    if (order(at, greatest) > 0) greatest = at;
-    else if (order(at, least) < 0) least = at;
-  }
-  return exactly(plain.slice(least, least + width), plain.slice(greatest, greatest + width));
-}
-
 const longestBound = 64;
 
-/** Cut to one byte more than a bound keeps, which shows that there was more. */
-function byteBounds(plain: Uint8Array): Bounds {
+/** Of signed numbers of this width or, with none, of strings. Those are cut to one byte more than a bound keeps. */
+function byteBounds(plain: Uint8Array, width: number): Bounds {
   const view = viewOf(plain);
   const found = { least: 0, greatest: 0 };
-  findByteExtremes(view, found);
-  const valueAt = (at: number) => plain.slice(at + 4, at + 4 + Math.min(view.getInt32(at, true), longestBound + 1));
+  findByteExtremes(view, width, found);
+  const valueAt = (at: number) => plain.subarray(at, at + Math.min(lengthAt(view, at, width), longestBound + 1));
   return exactly(valueAt(found.least), valueAt(found.greatest));
 }
 
-function findByteExtremes(view: DataView, found: Extremes): void {
+/** Most values are placed by their first word, and nearly all by three, so those of both extremes are kept at hand. */
+function findByteExtremes(view: DataView, width: number, found: Extremes): void {
   const end = view.byteLength;
-  let leastLength = view.getInt32(0, true);
-  let greatestLength = leastLength;
-  for (let at = 0, length = 0; at < end; at = (at + length + 4) | 0) {
-    length = view.getInt32(at, true);
-    if (compareBytes(view, at + 4, length, found.greatest + 4, greatestLength) > 0) {
+  const gap = width > 0 ? 0 : lengthBytes;
+  const flip = width > 0 ? 0 : signBit;
+  let least0 = 0;
+  let least1 = 0;
+  let least2 = 0;
+  let greatest0 = 0;
+  let greatest1 = 0;
+  let greatest2 = 0;
+  for (let at = gap, length = 0; at - gap < end; at = (at + length + gap) | 0) {
+    length = lengthAt(view, at, width);
+    const word0 = wordAt(view, at, length, 0) ^ flip;
+    if (word0 > least0 && word0 < greatest0) continue;
+    const word1 = wordAt(view, at, length, 4) ^ signBit;
+    const word2 = wordAt(view, at, length, 8) ^ signBit;
+    const above = order(word0, greatest0) || order(word1, greatest1) || order(word2, greatest2);
+    if (at === gap || (above || compareRest(view, at, found.greatest, width)) > 0) {
       found.greatest = at;
-      greatestLength = length;
-    } else if (compareBytes(view, at + 4, length, found.least + 4, leastLength) < 0) {
+      greatest0 = word0;
+      greatest1 = word1;
+      greatest2 = word2;
+    }
+    const below = order(word0, least0) || order(word1, least1) || order(word2, least2);
+    if (at === gap || (below || compareRest(view, at, found.least, width)) < 0) {
       found.least = at;
-      leastLength = length;
+      least0 = word0;
+      least1 = word1;
+      least2 = word2;
     }
   }
 }
 
-function compareBytes(view: DataView, left: number, leftLength: number, right: number, rightLength: number): number {
-  const shared = Math.min(leftLength, rightLength);
-  let done = 0;
-  for (; done + 4 <= shared; done += 4) {
-    const leftWord = view.getUint32((left + done) | 0);
-    const rightWord = view.getUint32((right + done) | 0);
-    if (leftWord !== rightWord) return leftWord < rightWord ? -1 : 1;
-  }
-  for (; done < shared; done++) {
-    const difference = view.getUint8(left + done) - view.getUint8(right + done);
-    if (difference !== 0) return difference;
+/** Of two values whose first three words are the same. */
+function compareRest(view: DataView, left: number, right: number, width: number): number {
+  const leftLength = lengthAt(view, left, width);
+  const rightLength = lengthAt(view, right, width);
+  for (let done = 12; done < leftLength && done < rightLength; done += 4) {
+    const leftWord = wordAt(view, left, leftLength, done) ^ signBit;
+    const rightWord = wordAt(view, right, rightLength, done) ^ signBit;
+    if (leftWord !== rightWord) return order(leftWord, rightWord);
   }
   return leftLength - rightLength;
 }
 
+function order(left: number, right: number): number {
+  return +(left > right) - +(left < right);
+}
+
+function lengthAt(view: DataView, at: number, width: number): number {
+  return width > 0 ? width : view.getInt32((at - lengthBytes) | 0, true);
+}
+
+/** Big-endian, with zeros past the value's end. A last word is read backwards, where a length or more of it lies. */
+function wordAt(view: DataView, at: number, length: number, offset: number): number {
+  const missing = Math.max(0, (offset + 4 - length) | 0);
+  return missing >= 4 ? 0 : view.getInt32((at + offset - missing) | 0) << (missing << 3);
+}
+
+/** Copies, because the values are only lent. */
 function exactly(min: Uint8Array, max: Uint8Array): Bounds {
-  return { min: { plain: min, exact: true }, max: { plain: max, exact: true } };
+  return { min: { plain: new Uint8Array(min), exact: true }, max: { plain: new Uint8Array(max), exact: true } };
 }
 
 /** No character follows these: the first is the last before the surrogates. */

@@ -2,8 +2,12 @@ import { compressSync, preload } from "compress-utils/snappy/compress";
 import { joined, littleEndian, Scratch, totalLength, viewOf } from "../rows/bytes.ts";
 import { encodings, type PageHeader, pageHeader, pageTypes } from "./thrift.ts";
 
-/** Must have resolved before the first page is made. */
-export const loadSnappy: () => Promise<void> = preload;
+/** Must have resolved before the first page is made, and should before the first row is decoded. */
+export async function loadSnappy(): Promise<void> {
+  await preload();
+  // When any WebAssembly memory first grows, V8 throws away all of the thread's optimised code. Better now than later.
+  compressSync(new Uint8Array(1));
+}
 
 /** Both with its header. */
 export interface Page {
@@ -130,17 +134,19 @@ function startsRun(values: Uint16Array, start: number): boolean {
 
 /** Pads with zeros past the last value, and returns where the bits end. */
 function packBits(values: Uint16Array, start: number, end: number, bitWidth: number, out: DataView, at: number) {
-  let length = at;
+  let to = at;
   let pending = 0;
   let pendingBits = 0;
   for (let index = start; index < end; index++) {
-    if (index < values.length) pending |= values[index] << pendingBits;
-    pendingBits += bitWidth;
-    // Writing all that is pending, and moving on by its whole bytes, takes no branch.
-    out.setInt32(length, pending, true);
-    length += pendingBits >> 3;
-    pending >>= pendingBits & ~7;
-    pendingBits &= 7;
+    const value = index < values.length ? values[index] : 0;
+    pending |= value << pendingBits;
+    pendingBits = (pendingBits + bitWidth) | 0;
+    if (pendingBits < 32) continue;
+    out.setInt32(to, pending, true);
+    to = (to + 4) | 0;
+    pendingBits &= 31;
+    pending = value >> (bitWidth - pendingBits);
   }
-  return length;
+  out.setInt32(to, pending, true);
+  return to + (pendingBits >> 3);
 }

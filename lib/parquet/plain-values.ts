@@ -1,24 +1,49 @@
 import { isUtf8 } from "node:buffer";
-import type { Vector } from "../core/batch.ts";
+import type { Field, Vector } from "../core/batch.ts";
 import { copyBytes, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
-import { bitAt, cellAt, decimalShape } from "../rows/cells.ts";
-import { type Column, physical } from "./column-types.ts";
-import { paddedView, paddingBytes } from "./padded.ts";
+import { bitAt, cellAt, decimalShape, fixedWidth } from "../rows/cells.ts";
+import { lengthBytes, type Plain, plainOf, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
 
 const scratch = new Scratch();
 
-/** The values in these rows of a padded vector, in Parquet's plain encoding. Good until the next call. */
-export function plainValues(column: Column, vector: Vector, rows: Int32Array): Uint8Array {
-  const { type, element } = column;
+/** A vector's first rows in Parquet's plain layout. Good until the next call. */
+export function plainValues(field: Field, whole: Vector, rows: number): Plain {
+  const ready = plainOf(whole);
+  // A decimal that has been widened keeps its vector, but may take more bytes in a file.
+  if (ready?.rows === rows && ready.type === field.type) return ready;
+  const vector = trimmed(field, whole, rows);
+  const { validity } = vector;
+  const present = rowsWithValues(rows, validity);
+  return { type: field.type, rows, count: present.length, bytes: laidOut(field, vector, present), validity };
+}
+
+/** The part of a vector that holds `rows` values of the field's type. */
+function trimmed({ name, type }: Field, vector: Vector, rows: number): Vector {
+  const variable = type === "string" || type === "binary";
+  const offsets = vector.offsets?.subarray(0, rows + 1);
+  const validity = vector.validity?.subarray(0, Math.ceil(rows / 8));
+  const end = offsets?.[rows] ?? Math.ceil(rows * (fixedWidth(type) ?? 1 / 8));
+  const fits =
+    offsets?.length === (variable ? rows + 1 : undefined) &&
+    end <= vector.values.length &&
+    (!validity || validity.length * 8 >= rows);
+  if (!fits) throw new Error(`the vector for ${name} does not hold ${rows} values of type ${type}`);
+  return { validity, offsets, values: vector.values.subarray(0, end) };
+}
+
+function laidOut(field: Field, vector: Vector, rows: Int32Array): Uint8Array {
+  const { name, type } = field;
+  const { values, offsets } = vector;
   if (type === "boolean") return bits(vector, rows);
   if (type === "short") return widenedShorts(vector, rows);
-  if (type === "string" && !isUtf8(vector.values)) throw new Error(`a value of ${column.name} is not UTF-8`);
-  if (vector.offsets) return lengthsAndBytes(vector, vector.offsets, rows);
+  if (type === "string" && !isUtf8(values.subarray(offsets?.[0]))) throw new Error(`a value of ${name} is not UTF-8`);
+  if (offsets) return lengthsAndBytes(vector, offsets, rows);
 
-  const words = element.type === physical.int32 || element.type === physical.float ? 1 : 2;
-  if (!type?.startsWith("decimal")) return vector.validity ? lowWords(vector, rows, words, words) : vector.values;
-  checkPrecision(column, vector, rows);
-  return element.type_length ? bigEndian(vector, rows, element.type_length) : lowWords(vector, rows, 4, words);
+  const width = plainWidth(type) ?? 0;
+  const words = width === 4 ? 1 : 2;
+  if (!type.startsWith("decimal")) return vector.validity ? lowWords(vector, rows, words, words) : values;
+  checkPrecision(field, vector, rows);
+  return width > 8 ? bigEndian(vector, rows, width) : lowWords(vector, rows, 4, words);
 }
 
 function bits({ values }: Vector, rows: Int32Array): Uint8Array {
@@ -63,11 +88,9 @@ function bigEndian({ values }: Vector, rows: Int32Array, width: number): Uint8Ar
 }
 
 function lengthsAndBytes({ values }: Vector, offsets: Int32Array, rows: Int32Array): Uint8Array {
-  const out = scratch.take(values.length + 4 * rows.length + paddingBytes);
-  return out.subarray(0, copyWithLengths(paddedView(values), offsets, rows, viewOf(out)));
+  const out = scratch.take(values.length + lengthBytes * rows.length);
+  return out.subarray(0, copyWithLengths(viewOf(values), offsets, rows, viewOf(out)));
 }
-
-const longValueBytes = 256;
 
 function copyWithLengths(source: DataView, offsets: Int32Array, rows: Int32Array, target: DataView): number {
   let to = 0;
@@ -76,24 +99,13 @@ function copyWithLengths(source: DataView, offsets: Int32Array, rows: Int32Array
     const start = offsets[row];
     const length = (offsets[row + 1] - start) | 0;
     target.setInt32(to, length, true);
-    to = (to + 4) | 0;
-    if (length > longValueBytes) copyBytes(source, start, length, target, to);
-    else {
-      // What is copied past the value's end is overwritten by the next.
-      for (let done = 0; done < length; done = (done + 8) | 0) {
-        const first = source.getInt32((start + done) | 0, true);
-        const second = source.getInt32((start + done + 4) | 0, true);
-        target.setInt32((to + done) | 0, first, true);
-        target.setInt32((to + done + 4) | 0, second, true);
-      }
-    }
-    to = (to + length) | 0;
+    to = copyBytes(source, start, length, target, (to + lengthBytes) | 0);
   }
   return to;
 }
 
 /** Only the low bytes of a decimal are kept, so one that is too large would silently become another. */
-function checkPrecision({ name, type = "binary" }: Column, vector: Vector, rows: Int32Array): void {
+function checkPrecision({ name, type }: Field, vector: Vector, rows: Int32Array): void {
   const { precision } = decimalShape(type);
   const limit = 10n ** BigInt(precision);
   const surelyWithin = 0.999 * 10 ** precision;

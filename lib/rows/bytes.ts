@@ -13,10 +13,18 @@ export function copyBytes(source: DataView, at: number, length: number, target: 
   if (length < 4) {
     for (let done = 0; done < length; done++) target.setUint8(to + done, source.getUint8(at + done));
   } else if (length <= 256) {
-    // The last word overlaps the one before it, rather than leave a remainder.
-    const last = length - 4;
-    for (let done = 0; done < last; done += 4) target.setInt32(to + done, source.getInt32(at + done, true), true);
-    target.setInt32(to + last, source.getInt32(at + last, true), true);
+    let done = 0;
+    // A double is the only way to move eight bytes at once. Any but a NaN is sure to keep its bits.
+    for (; ((done + 8) | 0) <= length; done = (done + 8) | 0) {
+      const eight = source.getFloat64((at + done) | 0, true);
+      if (Number.isNaN(eight)) break;
+      target.setFloat64((to + done) | 0, eight, true);
+    }
+    for (; done < length; done = (done + 4) | 0) {
+      // The last word overlaps the one before it, rather than leave a remainder.
+      const word = Math.min(done, (length - 4) | 0);
+      target.setInt32((to + word) | 0, source.getInt32((at + word) | 0, true), true);
+    }
   } else {
     bytesOf(target, to, length).set(bytesOf(source, at, length));
   }
@@ -69,5 +77,9 @@ export class Scratch {
     if (bytes > 2 * limits.batchBytes) return new Uint8Array(bytes);
     if (bytes > this.memory.byteLength) this.memory = new ArrayBuffer(2 * bytes);
     return new Uint8Array(this.memory, 0, bytes);
+  }
+
+  release(): void {
+    this.memory = new ArrayBuffer(0);
   }
 }

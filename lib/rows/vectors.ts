@@ -1,5 +1,7 @@
 import type { LakeType, Vector } from "../core/batch.ts";
+import { littleEndian } from "./bytes.ts";
 import { type Cell, fixedWidth } from "./cells.ts";
+import { plainVector } from "./plain-vector.ts";
 
 export function nullVector(type: LakeType, rows: number): Vector {
   const validity = new Uint8Array(Math.ceil(rows / 8));
@@ -20,10 +22,8 @@ export function singleValue(type: LakeType, cell: NonNullable<Cell>): Vector {
 }
 
 export function repeatedText(text: string, rows: number): Vector {
-  const bytes = Buffer.byteLength(text);
-  const offsets = new Int32Array(rows + 1);
-  for (let row = 1; row <= rows; row++) offsets[row] = row * bytes;
-  return { values: Buffer.alloc(rows * bytes, text), offsets };
+  const one = Buffer.concat([littleEndian(Buffer.byteLength(text)), Buffer.from(text)]);
+  return plainVector({ type: "string", rows, count: rows, bytes: Buffer.alloc(rows * one.length, one) });
 }
 
 export function textVector(texts: string[]): Vector {

@@ -1,9 +1,10 @@
-import type { Batch, Batches, Field, LakeType } from "../core/batch.ts";
+import type { Batch, Batches, Field, LakeType, Vector } from "../core/batch.ts";
 import { invariant } from "../core/errors.ts";
 import type { Key } from "../core/schema.ts";
 import type { Page, PageLimit, WindowLimit } from "../core/source.ts";
 import { cellAt, cellText } from "../rows/cells.ts";
 import { filterRows } from "../rows/filter-rows.ts";
+import { plainOf } from "../rows/plain-vector.ts";
 import type { WireColumn } from "./types/column-type.ts";
 
 /** A vector of a result that is part of its sort order. */
@@ -125,7 +126,8 @@ export function sliceRows(columns: WireColumn[], batch: Batch, from: number, to:
 }
 
 export function bytesOf({ vectors }: Batch): number {
-  return vectors.reduce((bytes, { values, offsets }) => bytes + values.byteLength + (offsets?.byteLength ?? 0), 0);
+  const sizeOf = ({ values, offsets }: Vector) => values.byteLength + (offsets?.byteLength ?? 0);
+  return vectors.reduce((bytes, vector) => bytes + (plainOf(vector)?.bytes.length ?? sizeOf(vector)), 0);
 }
 
 export function keyAt(batch: Batch, parts: CursorPart[], row: number): Key {

@@ -77,9 +77,9 @@ export class BatchBuilder {
   private builderOf(part: ColumnPart, columnPosition: number): VectorBuilder {
     const position = part.suffix === "__srid" ? columnPosition + 1 : columnPosition;
     const type = this.types[position];
-    const cells = this.scanner.cells(position);
+    const cells = this.scanner.cells[position];
     if (type.typeName !== "sql_variant") return new VectorBuilder(part.type, cells, conversionOf(type, part));
-    const conversion = part.suffix === "__type" ? variantType(this.scanner.cells(position + 1)) : variantText;
+    const conversion = part.suffix === "__type" ? variantType(this.scanner.cells[position + 1]) : variantText;
     return new VectorBuilder(part.type, cells, conversion);
   }
 }

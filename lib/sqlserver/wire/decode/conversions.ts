@@ -1,7 +1,7 @@
 import type { ColumnPart } from "../../../core/schema.ts";
 import { codePage } from "./code-pages.ts";
-import { type Conversion, copiedBytes } from "./conversion.ts";
-import { bit, decimal, eightBytes, fourBytes, money, rowversion, smallmoney, tinyint, twoBytes } from "./numbers.ts";
+import { type Conversion, copiedBytes, variable } from "./conversion.ts";
+import { bit, decimal, eightBytes, fourBytes, money, rowversion, smallint, smallmoney, tinyint } from "./numbers.ts";
 import { date, datetime, datetime2, offsetMinutes, seventhDigit, smalldatetime, time } from "./times.ts";
 import { hexPairs, utf16 } from "./unicode.ts";
 import type { WireType } from "./wire-type.ts";
@@ -35,20 +35,25 @@ export function conversionOf(type: WireType, part: ColumnPart): Conversion {
 const hyphen = 0x2d;
 
 /** Its first three groups are little-endian. */
-const uniqueidentifier: Conversion = {
-  growth: 3,
-  write(source, at, _length, target, to) {
-    target.setInt32(to, fourDigits(source.getUint16(at + 2, true)));
-    target.setInt32(to + 4, fourDigits(source.getUint16(at, true)));
-    for (let group = 0; group < 4; group++) {
-      target.setUint8(to + 8 + 5 * group, hyphen);
-      target.setInt32(to + 9 + 5 * group, fourDigits(source.getUint16(at + 4 + 2 * group, group < 2)));
-    }
-    target.setInt32(to + 28, fourDigits(source.getUint16(at + 12)));
-    target.setInt32(to + 32, fourDigits(source.getUint16(at + 14)));
-    return to + 36;
-  },
-};
+const uniqueidentifier = variable(3, (source, at, _length, target, to) => {
+  const first = source.getInt32(at, true);
+  const second = source.getInt32(at + 4, true);
+  const third = source.getInt32(at + 8);
+  const fourth = source.getInt32(at + 12);
+  const a = fourDigits(second & 0xffff);
+  const b = fourDigits(second >>> 16);
+  const c = fourDigits(third >>> 16);
+  target.setInt32(to, fourDigits(first >>> 16));
+  target.setInt32(to + 4, fourDigits(first & 0xffff));
+  target.setInt32(to + 8, (hyphen << 24) | (a >> 8));
+  target.setInt32(to + 12, (a << 24) | (hyphen << 16) | (b >> 16));
+  target.setInt32(to + 16, (b << 16) | (hyphen << 8) | (c >> 24));
+  target.setInt32(to + 20, (c << 8) | hyphen);
+  target.setInt32(to + 24, fourDigits(third & 0xffff));
+  target.setInt32(to + 28, fourDigits(fourth >>> 16));
+  target.setInt32(to + 32, fourDigits(fourth & 0xffff));
+  return to + 36;
+});
 
 function fourDigits(twoBytes: number): number {
   return (hexPairs[twoBytes >> 8] << 16) | hexPairs[twoBytes & 0xff];
@@ -57,7 +62,7 @@ function fourDigits(twoBytes: number): number {
 const plainConversions: Record<string, Conversion> = {
   bit,
   tinyint,
-  smallint: twoBytes,
+  smallint,
   int: fourBytes,
   bigint: eightBytes,
   real: fourBytes,

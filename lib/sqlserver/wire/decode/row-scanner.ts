@@ -8,8 +8,8 @@ export const rowToken = 0xd1;
 /** A row that starts with a bitmap of its NULL columns, which then take no bytes. */
 export const sparseRowToken = 0xd2;
 
-/** Lets the scanner read a length first, and ask afterwards whether it had arrived. */
-const slackBytes = 2;
+/** Lets the scanner read a length first, and ask afterwards whether it had arrived; and a conversion read whole words. */
+const slackBytes = 8;
 
 /** The bytes of a response that have arrived and are not decoded yet: those from `at` up to `end`. */
 export class Input {
@@ -47,10 +47,11 @@ export interface Cells {
   starts: Int32Array;
   /** -1 for NULL. */
   lengths: Int32Array;
+  hasNulls: boolean;
 }
 
 /** Few enough to stay in the processor's cache, and no power of two, which would make the columns evict each other. */
-const runRows = 500;
+export const runRows = 500;
 const incomplete = -1;
 
 /**
@@ -62,67 +63,82 @@ export class RowScanner {
   private readonly shapes: Int32Array;
   private readonly starts: Int32Array;
   private readonly lengths: Int32Array;
-  private readonly chunkedColumns: Cells[];
+  /** By column. Whether the run has had a NULL. */
+  private readonly nulls: Uint8Array;
+  readonly cells: Cells[];
 
   constructor(private readonly columns: { name: string; type: WireType }[]) {
     this.shapes = Int32Array.from(columns, ({ type }) => (type.maxLength << 16) | (type.minLength << 8) | type.framing);
     this.starts = new Int32Array(columns.length * runRows);
     this.lengths = new Int32Array(columns.length * runRows);
-    this.chunkedColumns = columns.flatMap(({ type }, at) => (type.framing === Framing.chunked ? [this.cells(at)] : []));
-  }
-
-  cells(column: number): Cells {
-    const slots = [column * runRows, (column + 1) * runRows];
-    return { starts: this.starts.subarray(...slots), lengths: this.lengths.subarray(...slots) };
+    this.nulls = new Uint8Array(columns.length);
+    this.cells = columns.map((_, column) => {
+      const slots = [column * runRows, (column + 1) * runRows];
+      return { starts: this.starts.subarray(...slots), lengths: this.lengths.subarray(...slots), hasNulls: false };
+    });
   }
 
   /** Consumes the whole rows that start within `maxBytes`, and returns how many there were. */
   scan(input: Input, maxRows: number, maxBytes: number): number {
     const rows = this.scanRows(input, Math.min(maxRows, runRows), Math.min(input.end - 1, input.at + maxBytes));
-    for (const cells of this.chunkedColumns) joinChunks(input, cells, rows);
+    for (let column = 0; column < this.cells.length; column++) {
+      if (this.columns[column].type.framing === Framing.chunked) joinChunks(input, this.cells[column], rows);
+      this.cells[column].hasNulls = this.nulls[column] === 1;
+    }
+    this.nulls.fill(0);
     return rows;
   }
 
   /** One function, so that the arrays are checked once for the run and not once for each row. */
   private scanRows(input: Input, wanted: number, lastStart: number): number {
     const { view, end } = input;
-    const { shapes, starts, lengths } = this;
-    let at = input.at;
+    const { shapes, starts, lengths, nulls } = this;
+    const columns = shapes.length | 0;
+    let at = input.at | 0;
     let row = 0;
     for (; row < wanted && at <= lastStart; row++) {
-      const token = view.getUint8(at++);
+      const token = view.getUint8(at);
+      if (token !== rowToken && token !== sparseRowToken) break;
       const isSparse = token === sparseRowToken;
-      if (token !== rowToken && !isSparse) break;
-      const bitmapAt = at;
-      if (isSparse) at += (shapes.length + 7) >> 3;
+      const bitmapAt = (at + 1) | 0;
+      at = (bitmapAt + (isSparse ? (columns + 7) >> 3 : 0)) | 0;
+      let bitmap = 0;
 
-      for (let column = 0, slot = row; column < shapes.length; column++, slot = (slot + runRows) | 0) {
+      for (let column = 0, slot = row; column < columns; column++, slot = (slot + runRows) | 0, bitmap >>= 1) {
         if (at > end) return row;
+        if (isSparse && (column & 31) === 0) bitmap = view.getInt32(bitmapAt + (column >> 3), true);
         const shape = shapes[column];
         const framing = shape & 0xff;
         const most = shape >>> 16;
         let length = -1;
-        if (isSparse && (view.getUint8(bitmapAt + (column >> 3)) >> (column & 7)) & 1) {
+        if (bitmap & 1) {
           // NULL.
         } else if (framing === Framing.short) {
           length = view.getUint16(at, true);
           at = (at + 2) | 0;
-          if (length === 0xffff) length = -1;
-          else if (length > most && at <= end) throw this.wrongLength(column);
+          if (length > most) {
+            if (length !== 0xffff && at <= end) throw this.wrongLength(column);
+            length = -1;
+          }
         } else if (framing === Framing.fixed) {
           length = most;
         } else if (framing === Framing.byte) {
-          length = view.getUint8(at++);
-          if (length === 0) length = -1;
-          else if ((length > most || length < ((shape >> 8) & 0xff)) && at <= end) throw this.wrongLength(column);
+          const given = view.getUint8(at);
+          at = (at + 1) | 0;
+          // Not `given`, for which the processor would have to wait before it could go on to the next value.
+          if (given === most) length = most;
+          else if (given < most && given >= ((shape >> 8) & 0xff)) length = given;
+          else if (given !== 0 && at <= end) throw this.wrongLength(column);
         } else {
-          at = this.scanLargeValue(input, at, column, slot);
+          at = this.scanLargeValue(input, at, column, slot) | 0;
           if (at === incomplete) return row;
+          if (lengths[slot] < 0) nulls[column] = 1;
           continue;
         }
         starts[slot] = at;
         lengths[slot] = length;
-        if (length > 0) at = (at + length) | 0;
+        if (length < 0) nulls[column] = 1;
+        else at = (at + length) | 0;
       }
       if (at > end) break;
       input.at = at;

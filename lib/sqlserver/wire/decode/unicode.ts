@@ -1,31 +1,45 @@
+import { lengthBytes } from "../../../rows/plain-vector.ts";
 import { escapeMarker } from "../../types/escapes.ts";
-import { type Conversion, ImpossibleValue } from "./conversion.ts";
+import { type Conversion, ImpossibleValue, variable, withLength } from "./conversion.ts";
 
 /** The marker's three bytes and four digits. */
 export const escapeLength = 7;
 
 export const utf16: Conversion = {
   growth: Math.ceil(escapeLength / 2),
-  write(source, at, length, target, to) {
-    if (length & 1) throw new ImpossibleValue();
-    const end = (at + length) | 0;
-    if (length < 8) return writeUnits(source, at, end, target, to);
-
-    // ASCII, four characters at a time. The last step overlaps the one before it, rather than leave a remainder.
-    const lastStep = (end - 8) | 0;
-    for (let step = at, position = to; ; step = (step + 8) | 0, position = (position + 4) | 0) {
-      if (step > lastStep) {
-        position = (position - ((step - lastStep) >> 1)) | 0;
-        step = lastStep;
-      }
-      const first = source.getInt32(step, true);
-      const second = source.getInt32((step + 4) | 0, true);
-      if ((first | second) & 0xff80ff80) return writeUnits(source, step, end, target, position);
-      target.setInt32(position, ((first | (first >> 8)) & 0xffff) | ((second | (second >> 8)) << 16), true);
-      if (step === lastStep) return (position + 4) | 0;
+  write({ source, count, starts, lengths }, { view }, first) {
+    let to = first;
+    for (let index = 0; index < count; index++) {
+      to = withLength(view, to, writeUtf16(source, starts[index], lengths[index], view, (to + lengthBytes) | 0));
     }
+    return to;
   },
 };
+
+function writeUtf16(source: DataView, at: number, length: number, target: DataView, to: number): number {
+  if (length & 1) throw new ImpossibleValue();
+  const end = (at + length) | 0;
+  let step = at;
+  let position = to;
+  // ASCII, four characters at a time. The last step overlaps the one before it, rather than leave a remainder.
+  for (const lastStep = (end - 8) | 0; length >= 8; step = (step + 8) | 0, position = (position + 4) | 0) {
+    if (step > lastStep) {
+      position = (position - ((step - lastStep) >> 1)) | 0;
+      step = lastStep;
+    }
+    const low = source.getInt32(step, true);
+    const high = source.getInt32((step + 4) | 0, true);
+    if ((low | high) & 0xff80ff80) break;
+    target.setInt32(position, narrowed(low, high), true);
+    if (step === lastStep) return (position + 4) | 0;
+  }
+  return writeUnits(source, step, end, target, position);
+}
+
+/** Four units of ASCII as four bytes. */
+function narrowed(low: number, high: number): number {
+  return ((low | (low >> 8)) & 0xffff) | ((high | (high >> 8)) << 16);
+}
 
 /** Writes the character, or the escapes, for the bytes at `at`. Returns both counts, as `consumed * 16 + written`. */
 export type WriteSequence = (source: DataView, at: number, end: number, target: DataView, to: number) => number;
@@ -33,33 +47,30 @@ export type WriteSequence = (source: DataView, at: number, end: number, target: 
 /** For the encodings in which a byte below 0x80 that starts a character is ASCII: every one that varchar has. */
 export function asciiAnd(writeSequence: WriteSequence): Conversion {
   const knownBytes = Int32Array.from({ length: 256 }, (_, byte) => (byte < 0x80 ? (1 << 24) | byte : 0));
-  return {
-    growth: escapeLength,
-    write(source, start, length, target, first) {
-      const end = start + length;
-      let at = start;
-      let to = first;
-      for (; at + 4 <= end; at += 4, to += 4) {
-        const four = source.getInt32(at, true);
-        if (four & 0x80808080) break;
-        target.setInt32(to, four, true);
+  return variable(escapeLength, (source, start, length, target, first) => {
+    const end = start + length;
+    let at = start;
+    let to = first;
+    for (; at + 4 <= end; at += 4, to += 4) {
+      const four = source.getInt32(at, true);
+      if (four & 0x80808080) break;
+      target.setInt32(to, four, true);
+    }
+    while (at < end) {
+      const byte = source.getUint8(at);
+      const known = knownBytes[byte];
+      if (known !== 0) {
+        to = writePacked(target, to, known);
+        at++;
+      } else {
+        const counts = writeSequence(source, at, end, target, to);
+        if (counts >> 4 === 1) knownBytes[byte] = packed(target, to, counts & 15);
+        at += counts >> 4;
+        to += counts & 15;
       }
-      while (at < end) {
-        const byte = source.getUint8(at);
-        const known = knownBytes[byte];
-        if (known !== 0) {
-          to = writePacked(target, to, known);
-          at++;
-        } else {
-          const counts = writeSequence(source, at, end, target, to);
-          if (counts >> 4 === 1) knownBytes[byte] = packed(target, to, counts & 15);
-          at += counts >> 4;
-          to += counts & 15;
-        }
-      }
-      return to;
-    },
-  };
+    }
+    return to;
+  });
 }
 
 export function counts(consumed: number, written: number): number {
@@ -130,12 +141,18 @@ function writeUnits(source: DataView, start: number, end: number, target: DataVi
     for (; ((at + 8) | 0) <= end; at = (at + 8) | 0) {
       const low = source.getInt32(at, true);
       const high = source.getInt32((at + 4) | 0, true);
+      if (((low | high) & 0xff80ff80) === 0) {
+        target.setInt32(to, narrowed(low, high), true);
+        to = (to + 4) | 0;
+        continue;
+      }
       const a = known[low & 0xffff];
       const b = known[low >>> 16];
       const c = known[high & 0xffff];
       const d = known[high >>> 16];
       if (a === 0 || b === 0 || c === 0 || d === 0) break;
-      to = writePacked(target, writePacked(target, writePacked(target, writePacked(target, to, a), b), c), d);
+      if (((low | high) & 0xf800f800) === 0) to = writeTwoPacked(target, writeTwoPacked(target, to, a, b), c, d);
+      else to = writePacked(target, writePacked(target, writePacked(target, writePacked(target, to, a), b), c), d);
     }
     for (; at < end; at = (at + 2) | 0) {
       const single = known[source.getUint16(at, true)];
@@ -173,6 +190,12 @@ function packed(view: DataView, at: number, length: number): number {
 function writePacked(target: DataView, to: number, packedBytes: number): number {
   target.setInt32(to, packedBytes, true);
   return (to + (packedBytes >> 24)) | 0;
+}
+
+/** Of one or two bytes each, as in Europe's and the Middle East's alphabets. */
+function writeTwoPacked(target: DataView, to: number, first: number, second: number): number {
+  target.setInt32(to, (first & 0xffff) | (second << ((first >> 24) << 3)), true);
+  return (to + ((first + second) >> 24)) | 0;
 }
 
 const highSurrogates = 0xd800 >> 10;

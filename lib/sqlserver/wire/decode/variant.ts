@@ -1,49 +1,45 @@
 import { invariant } from "../../../core/errors.ts";
 import type { ColumnPart } from "../../../core/schema.ts";
-import { bytesOf, viewOf } from "../../../rows/bytes.ts";
+import { bytesOf } from "../../../rows/bytes.ts";
 import { cellAt, cellText } from "../../../rows/cells.ts";
+import { plainVector } from "../../../rows/plain-vector.ts";
 import { declarationOf, describeType } from "../../types/column-type.ts";
 import { literalOf } from "../../types/literal.ts";
-import { type Conversion, ImpossibleValue } from "./conversion.ts";
+import { type Conversion, ImpossibleValue, variable } from "./conversion.ts";
 import { conversionOf } from "./conversions.ts";
 import type { Cells } from "./row-scanner.ts";
 import { escapeLength } from "./unicode.ts";
+import { targetOf } from "./vector-builder.ts";
 import { Cursor, readVariantType, type WireType } from "./wire-type.ts";
 
 /** A sql_variant as the text that converts back to it. It is decoded as a column of its base type would be. */
-export const variantText: Conversion = {
-  growth: escapeLength,
-  write(source, at, length, target, to) {
-    const cursor = new Cursor(bytesOf(source, at, length), 0, length);
-    const type = readVariantType(cursor);
-    const column = describeType(type);
-    invariant(column, "every base type of a sql_variant has a place in the lake");
-    const texts = column.parts.map((part) => partText(type, part, source, at + cursor.at, length - cursor.at));
-    return to + bytesOf(target, to).write(literalOf(column, texts));
-  },
-};
+export const variantText = variable(escapeLength, (source, at, length, target, to) => {
+  const cursor = new Cursor(bytesOf(source, at, length), 0, length);
+  const type = readVariantType(cursor);
+  const column = describeType(type);
+  invariant(column, "every base type of a sql_variant has a place in the lake");
+  const texts = column.parts.map((part) => partText(type, part, source, at + cursor.at, length - cursor.at));
+  return to + bytesOf(target, to).write(literalOf(column, texts));
+});
 
 /** A sql_variant's base type in full, with the collation name that is selected beside it. */
 export function variantType(collations: Cells): Conversion {
-  return {
-    // The shortest value that has a collation is 9 bytes, and its type has up to 151 characters.
-    growth: 17,
-    write(source, at, length, target, to, row) {
-      const type = readVariantType(new Cursor(bytesOf(source, at, length), 0, length));
-      let text = declarationOf(type);
-      if (type.typeName.endsWith("char")) text += ` COLLATE ${collationName(source, collations, row)}`;
-      return to + bytesOf(target, to).write(text);
-    },
-  };
+  // The shortest value that has a collation is 9 bytes, and its type has up to 151 characters.
+  return variable(17, (source, at, length, target, to, row) => {
+    const type = readVariantType(new Cursor(bytesOf(source, at, length), 0, length));
+    let text = declarationOf(type);
+    if (type.typeName.endsWith("char")) text += ` COLLATE ${collationName(source, collations, row)}`;
+    return to + bytesOf(target, to).write(text);
+  });
 }
 
 const longestVariant = 0xffff;
 const scratch = new Uint8Array(longestVariant * escapeLength);
-const scratchView = viewOf(scratch);
 
 function partText(type: WireType, part: ColumnPart, source: DataView, at: number, length: number): string {
-  const end = conversionOf(type, part).write(source, at, length, scratchView, 0, 0);
-  return cellText(part.type, cellAt(part.type, { values: scratch, offsets: Int32Array.of(0, end) }, 0));
+  const run = { source, count: 1, starts: Int32Array.of(at), lengths: Int32Array.of(length), rows: Int32Array.of(0) };
+  const bytes = scratch.subarray(0, conversionOf(type, part).write(run, targetOf(scratch), 0));
+  return cellText(part.type, cellAt(part.type, plainVector({ type: part.type, rows: 1, count: 1, bytes }), 0));
 }
 
 function collationName(source: DataView, { starts, lengths }: Cells, row: number): string {
