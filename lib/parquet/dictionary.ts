@@ -1,11 +1,11 @@
-import { copyBytes, resized, Scratch, viewOf } from "../rows/bytes.ts";
+import { copyBytes, resized, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
 import { lengthBytes } from "../rows/plain-vector.ts";
 
 /** Past this many, looking values up misses the processor's cache, and saves little over Snappy. */
 const maxEntries = 16_384;
 const maxBytes = 1024 * 1024;
 
-/** An entry is four words: its value's first four bytes, its last four, its length, and where it starts. */
+/** For a value that is not one or two words, the table has four: its first four bytes, its last four, its length, and where it starts. */
 const entryWords = 4;
 
 const scratch = new Scratch();
@@ -13,13 +13,13 @@ const scratch = new Scratch();
 /** The distinct values of a column chunk. They come and go in the plain layout. */
 export class Dictionary {
   entries = 0;
-  private values: DataView = new DataView(new ArrayBuffer(256));
+  private values: Int32Array = new Int32Array(64);
   private valueBytes = 0;
   private table: Int32Array = new Int32Array(16 * entryWords);
   private hashes: Int32Array = new Int32Array(16);
   /** Open addressing, at most a quarter full. A slot holds an entry's index plus one. */
   private slots = new Uint16Array(64);
-  /** Where the next value lies in the bytes that are being looked up. */
+  /** Where the last new value lies in the bytes that are being looked up. */
   private at = 0;
 
   /** `width` is zero for strings and binary. */
@@ -44,80 +44,109 @@ export class Dictionary {
     const distinct = count > 1 && isConstant(plain, sizeAt(view, 0, this.width)) ? 1 : count;
     const limit = Math.min(Math.ceil(entryLimit), maxEntries);
     this.at = 0;
-    for (let index = 0; ; index++) {
-      index = this.findKnown(view, index, distinct, indexes);
+    for (let index = 0; ; ) {
+      const room = Math.min(limit, this.hashes.length);
+      index = this.isWords
+        ? this.internWords(wordsOf(plain), index, distinct, room, indexes)
+        : this.internBytes(view, index, distinct, room, indexes);
       if (index === distinct) return distinct < count ? indexes.fill(indexes[0]) : indexes;
-      const size = sizeAt(view, this.at, this.width);
-      if (this.entries >= limit || this.valueBytes + size > maxBytes) break;
-      indexes[index] = this.entries;
-      this.add(view, size);
+      const needed = this.valueBytes + sizeAt(view, this.at, this.width);
+      if (this.entries >= limit || needed > maxBytes) break;
+      if (this.entries === this.hashes.length) this.grow();
+      if (needed > this.values.byteLength) this.values = resized(this.values, Math.min(2 * needed + 3, maxBytes) >> 2);
     }
     this.entries = entries;
     this.valueBytes = valueBytes;
     return undefined;
   }
 
-  /** Stops at the first value that is new, so that the loop can keep the tables in registers. */
-  private findKnown(view: DataView, from: number, count: number, indexes: Uint16Array): number {
-    const { slots, table, values, width } = this;
+  /** Stops at a new value for which there is no room, so that the loop can keep the tables in registers. */
+  private internWords(words: Int32Array, from: number, count: number, room: number, indexes: Uint16Array): number {
+    const { slots, values, hashes, width } = this;
+    const mask = slots.length - 1;
+    const extra = width >> 3;
+    for (let index = from; index < count; index++) {
+      const low = words[index << extra];
+      const high = words[(index << extra) | extra];
+      const hash = mix(mix(low) ^ high);
+      let slot = hash & mask;
+      let found = slots[slot] - 1;
+      while (found >= 0 && (values[found << extra] !== low || values[(found << extra) | extra] !== high)) {
+        slot = (slot + 1) & mask;
+        found = slots[slot] - 1;
+      }
+      if (found < 0) {
+        if (this.entries >= room || this.valueBytes + width > 4 * values.length) return index;
+        found = this.entries++;
+        slots[slot] = found + 1;
+        hashes[found] = hash;
+        values[found << extra] = low;
+        values[(found << extra) | extra] = high;
+        this.valueBytes += width;
+      }
+      indexes[index] = found;
+    }
+    return count;
+  }
+
+  /** Like `internWords`, for values of any length. */
+  private internBytes(view: DataView, from: number, count: number, room: number, indexes: Uint16Array): number {
+    const { slots, table, hashes, width } = this;
+    const values = new DataView(this.values.buffer);
     const mask = slots.length - 1;
     const gap = width > 0 ? 0 : lengthBytes;
-    let at = this.at | 0;
-    let index = from;
-    search: for (; index < count; index++) {
+    for (let index = from, at = this.at | 0; index < count; index++) {
       const size = sizeAt(view, at, width);
       const start = (at + gap) | 0;
       const length = (size - gap) | 0;
-      const last = lastWord(view, start, length);
+      // For a short string this takes in part of the length, which is the same for equal strings.
+      const last = view.getInt32((at + size - 4) | 0, true);
       const first = length > 4 ? view.getInt32(start, true) : 0;
-      for (let slot = hashOf(view, start, length, first, last) & mask; ; slot = (slot + 1) & mask) {
-        const found = (slots[slot] - 1) | 0;
-        if (found < 0) break search;
+      const hash = hashOf(view, start, length, first, last);
+      let slot = hash & mask;
+      let found = slots[slot] - 1;
+      while (found >= 0) {
         const entry = found << 2;
-        if (table[entry] !== first || table[entry | 1] !== last || table[entry | 2] !== length) continue;
-        if (length > 8 && !hasSameMiddle(values, table[entry | 3], view, start, length)) continue;
-        indexes[index] = found;
-        break;
+        const isAlike = table[entry] === first && table[entry | 1] === last && table[entry | 2] === length;
+        if (isAlike && (length <= 8 || hasSameMiddle(values, table[entry | 3], view, start, length))) break;
+        slot = (slot + 1) & mask;
+        found = slots[slot] - 1;
       }
+      if (found < 0) {
+        this.at = at;
+        if (this.entries >= room || this.valueBytes + size > values.byteLength) return index;
+        found = this.entries++;
+        slots[slot] = found + 1;
+        hashes[found] = hash;
+        table[found << 2] = first;
+        table[(found << 2) | 1] = last;
+        table[(found << 2) | 2] = length;
+        table[(found << 2) | 3] = this.valueBytes + gap;
+        this.valueBytes = copyBytes(view, at, size, values, this.valueBytes);
+      }
+      indexes[index] = found;
       at = (at + size) | 0;
     }
-    this.at = at;
-    return index;
-  }
-
-  private add(view: DataView, size: number): void {
-    if (this.entries === this.hashes.length) this.grow();
-    const index = this.entries++;
-    const needed = this.valueBytes + size;
-    if (needed > this.values.byteLength) {
-      this.values = new DataView(resized(new Int32Array(this.values.buffer), Math.ceil(needed / 2)).buffer);
-    }
-    const { table, at } = this;
-    const gap = this.width > 0 ? 0 : lengthBytes;
-    const length = size - gap;
-    const first = length > 4 ? view.getInt32(at + gap, true) : 0;
-    const last = lastWord(view, at + gap, length);
-    table[index * entryWords] = first;
-    table[index * entryWords + 1] = last;
-    table[index * entryWords + 2] = length;
-    table[index * entryWords + 3] = this.valueBytes + gap;
-    this.valueBytes = copyBytes(view, at, size, this.values, this.valueBytes);
-    this.hashes[index] = hashOf(view, at + gap, length, first, last);
-    this.place(index);
-    this.at += size;
+    return count;
   }
 
   private grow(): void {
-    this.table = resized(this.table, 2 * this.table.length);
+    if (!this.isWords) this.table = resized(this.table, 2 * this.table.length);
     this.hashes = resized(this.hashes, 2 * this.hashes.length);
     this.slots = new Uint16Array(2 * this.slots.length);
-    for (let index = 0; index < this.entries; index++) this.place(index);
+    place(this.hashes, this.entries, this.slots);
   }
 
-  private place(index: number): void {
-    const { slots } = this;
-    let slot = this.hashes[index] & (slots.length - 1);
-    while (slots[slot] !== 0) slot = (slot + 1) & (slots.length - 1);
+  private get isWords(): boolean {
+    return this.width === 4 || this.width === 8;
+  }
+}
+
+function place(hashes: Int32Array, entries: number, slots: Uint16Array): void {
+  const mask = slots.length - 1;
+  for (let index = 0; index < entries; index++) {
+    let slot = hashes[index] & mask;
+    while (slots[slot] !== 0) slot = (slot + 1) & mask;
     slots[slot] = index + 1;
   }
 }
@@ -125,11 +154,6 @@ export class Dictionary {
 /** With its length, if it has one. */
 function sizeAt(view: DataView, at: number, width: number): number {
   return width > 0 ? width : (lengthBytes + view.getInt32(at, true)) | 0;
-}
-
-/** For a short string it takes in part of the length, which is the same for equal strings. */
-function lastWord(view: DataView, start: number, length: number): number {
-  return view.getInt32((start + length - 4) | 0, true);
 }
 
 function hashOf(view: DataView, start: number, length: number, first: number, last: number): number {

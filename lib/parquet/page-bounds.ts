@@ -71,7 +71,8 @@ const longestBound = 64;
 /** Of signed numbers of this width or, with none, of strings. Those are cut to one byte more than a bound keeps. */
 function byteBounds(plain: Uint8Array, width: number): Bounds {
   const view = viewOf(plain);
-  const found = { least: 0, greatest: 0 };
+  const start = width > 0 ? 0 : lengthBytes;
+  const found = { least: start, greatest: start };
   findByteExtremes(view, width, found);
   const valueAt = (at: number) => plain.subarray(at, at + Math.min(lengthAt(view, at, width), longestBound + 1));
   return exactly(valueAt(found.least), valueAt(found.greatest));
@@ -94,15 +95,29 @@ function findByteExtremes(view: DataView, width: number, found: Extremes): void 
     if (word0 > least0 && word0 < greatest0) continue;
     const word1 = wordAt(view, at, length, 4) ^ signBit;
     const word2 = wordAt(view, at, length, 8) ^ signBit;
-    const above = order(word0, greatest0) || order(word1, greatest1) || order(word2, greatest2);
-    if (at === gap || (above || compareRest(view, at, found.greatest, width)) > 0) {
+    const isAbove =
+      word0 !== greatest0
+        ? word0 > greatest0
+        : word1 !== greatest1
+          ? word1 > greatest1
+          : word2 !== greatest2
+            ? word2 > greatest2
+            : compareRest(view, at, found.greatest, width) > 0;
+    if (isAbove || at === gap) {
       found.greatest = at;
       greatest0 = word0;
       greatest1 = word1;
       greatest2 = word2;
     }
-    const below = order(word0, least0) || order(word1, least1) || order(word2, least2);
-    if (at === gap || (below || compareRest(view, at, found.least, width)) < 0) {
+    const isBelow =
+      word0 !== least0
+        ? word0 < least0
+        : word1 !== least1
+          ? word1 < least1
+          : word2 !== least2
+            ? word2 < least2
+            : compareRest(view, at, found.least, width) < 0;
+    if (isBelow || at === gap) {
       found.least = at;
       least0 = word0;
       least1 = word1;
@@ -118,13 +133,9 @@ function compareRest(view: DataView, left: number, right: number, width: number)
   for (let done = 12; done < leftLength && done < rightLength; done += 4) {
     const leftWord = wordAt(view, left, leftLength, done) ^ signBit;
     const rightWord = wordAt(view, right, rightLength, done) ^ signBit;
-    if (leftWord !== rightWord) return order(leftWord, rightWord);
+    if (leftWord !== rightWord) return leftWord < rightWord ? -1 : 1;
   }
   return leftLength - rightLength;
-}
-
-function order(left: number, right: number): number {
-  return +(left > right) - +(left < right);
 }
 
 function lengthAt(view: DataView, at: number, width: number): number {
@@ -133,8 +144,9 @@ function lengthAt(view: DataView, at: number, width: number): number {
 
 /** Big-endian, with zeros past the value's end. A last word is read backwards, where a length or more of it lies. */
 function wordAt(view: DataView, at: number, length: number, offset: number): number {
-  const missing = Math.max(0, (offset + 4 - length) | 0);
-  return missing >= 4 ? 0 : view.getInt32((at + offset - missing) | 0) << (missing << 3);
+  const left = (length - offset) | 0;
+  if (left >= 4) return view.getInt32((at + offset) | 0);
+  return left <= 0 ? 0 : view.getInt32((at + length - 4) | 0) << ((4 - left) << 3);
 }
 
 /** Copies, because the values are only lent. */

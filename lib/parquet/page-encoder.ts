@@ -54,7 +54,7 @@ function page(kind: Omit<PageHeader, `${string}_page_size`>, body: Uint8Array[])
 /** The library's memory never shrinks, so a large value passes through it in pieces. */
 const pieceBytes = 256 * 1024;
 const sampleBytes = 8 * 1024;
-const worthwhileRatio = 7 / 8;
+const worthwhileRatio = 3 / 4;
 const literalWithLongLength = 63 << 2;
 
 /** Pieces that together are the Snappy stream of all the parts. Some may be views of the parts. */

@@ -75,9 +75,7 @@ export function rowsWithValues(rows: number, validity?: Uint8Array): Int32Array 
 
 function arrowOf({ type, rows, count, bytes, validity }: Plain, allocate: (bytes: number) => Uint8Array): Vector {
   if (type === "string" || type === "binary") {
-    const valuesAt = 8 * ((rows >> 1) + 1);
-    const memory = allocate(valuesAt + bytes.length - lengthBytes * count);
-    const [offsets, values] = [wordsOf(memory).subarray(0, rows + 1), memory.subarray(valuesAt)];
+    const [offsets, values] = [new Int32Array(rows + 1), allocate(bytes.length - lengthBytes * count)];
     dropLengths(viewOf(bytes), validity, viewOf(values), offsets);
     return { values, offsets };
   }
@@ -94,7 +92,6 @@ function arrowOf({ type, rows, count, bytes, validity }: Plain, allocate: (bytes
 }
 
 function dropLengths(source: DataView, validity: Uint8Array | undefined, target: DataView, offsets: Int32Array): void {
-  offsets[0] = 0;
   for (let row = 0, at = 0, to = 0; row < offsets.length - 1; row++) {
     if (!validity || (validity[row >> 3] >> (row & 7)) & 1) {
       const length = source.getInt32(at, true);

@@ -14,7 +14,7 @@ import { bytes, collations, ending, frames, hex, integer, metadata, sparseRow, u
 
 const DriverParser = createRequire(import.meta.url)("tedious/lib/token/stream-parser.js");
 const failure = (code, words = "") => expect.objectContaining({ code, message: expect.stringContaining(words) });
-const buffersOf = (batch) => batch.vectors.flatMap((vector) => Object.values(vector));
+const buffersOf = (batch) => batch.vectors.flatMap((vector) => Object.values(vector).filter(Boolean));
 const decodeText = (type, value) => decodeValues(type, [value])[0][0];
 
 describe("every type, wherever the packets end", () => {

@@ -1,81 +1,108 @@
 import { lengthBytes } from "../../../rows/plain-vector.ts";
 import { escapeMarker } from "../../types/escapes.ts";
-import { type Conversion, ImpossibleValue, variable, withLength } from "./conversion.ts";
+import { type Conversion, ImpossibleValue, withLength } from "./conversion.ts";
 
 /** The marker's three bytes and four digits. */
 export const escapeLength = 7;
 
+// Text is converted four units or bytes at a time, since most of the cost of a step is in checking the views.
+// The last step takes what follows the value for zeros, each of which becomes one byte, and those are dropped again.
+
 export const utf16: Conversion = {
   growth: Math.ceil(escapeLength / 2),
   write({ source, count, starts, lengths }, { view }, first) {
-    let to = first;
+    const known = knownUnits;
+    let to = first | 0;
     for (let index = 0; index < count; index++) {
-      to = withLength(view, to, writeUtf16(source, starts[index], lengths[index], view, (to + lengthBytes) | 0));
+      const lengthAt = to;
+      let at = starts[index];
+      const end = (at + lengths[index]) | 0;
+      if ((end - at) & 1) throw new ImpossibleValue();
+      to = (to + lengthBytes) | 0;
+      while (at < end) {
+        const left = (end - at) | 0;
+        let low = source.getInt32(at, true);
+        let high = source.getInt32((at + 4) | 0, true);
+        if (left < 8) {
+          low &= 0xffff | ((2 - left) >> 31);
+          high &= 0xffff & ((4 - left) >> 31);
+        }
+        if (((low | high) & 0xff80ff80) === 0) {
+          view.setInt32(to, ((low | (low >> 8)) & 0xffff) | ((high | (high >> 8)) << 16), true);
+          to = (to + 4) | 0;
+          at = (at + 8) | 0;
+          continue;
+        }
+        const next = writeFour(
+          view,
+          to,
+          known[low & 0xffff],
+          known[low >>> 16],
+          known[high & 0xffff],
+          known[high >>> 16],
+        );
+        const sizes = next < 0 ? writeSingly(known, 2, writeRareUnit, source, at, end, view, to) : counts(8, next - to);
+        at = (at + consumedOf(sizes)) | 0;
+        to = (to + writtenOf(sizes)) | 0;
+      }
+      to = withLength(view, lengthAt, (to - ((at - end) >> 1)) | 0);
     }
     return to;
   },
 };
 
-function writeUtf16(source: DataView, at: number, length: number, target: DataView, to: number): number {
-  if (length & 1) throw new ImpossibleValue();
-  const end = (at + length) | 0;
-  let step = at;
-  let position = to;
-  // ASCII, four characters at a time. The last step overlaps the one before it, rather than leave a remainder.
-  for (const lastStep = (end - 8) | 0; length >= 8; step = (step + 8) | 0, position = (position + 4) | 0) {
-    if (step > lastStep) {
-      position = (position - ((step - lastStep) >> 1)) | 0;
-      step = lastStep;
-    }
-    const low = source.getInt32(step, true);
-    const high = source.getInt32((step + 4) | 0, true);
-    if ((low | high) & 0xff80ff80) break;
-    target.setInt32(position, narrowed(low, high), true);
-    if (step === lastStep) return (position + 4) | 0;
-  }
-  return writeUnits(source, step, end, target, position);
-}
-
-/** Four units of ASCII as four bytes. */
-function narrowed(low: number, high: number): number {
-  return ((low | (low >> 8)) & 0xffff) | ((high | (high >> 8)) << 16);
-}
-
-/** Writes the character, or the escapes, for the bytes at `at`. Returns both counts, as `consumed * 16 + written`. */
+/** Writes the character, or the escapes, for the bytes at `at`. Returns the `counts` of both. */
 export type WriteSequence = (source: DataView, at: number, end: number, target: DataView, to: number) => number;
 
 /** For the encodings in which a byte below 0x80 that starts a character is ASCII: every one that varchar has. */
 export function asciiAnd(writeSequence: WriteSequence): Conversion {
-  const knownBytes = Int32Array.from({ length: 256 }, (_, byte) => (byte < 0x80 ? (1 << 24) | byte : 0));
-  return variable(escapeLength, (source, start, length, target, first) => {
-    const end = start + length;
-    let at = start;
-    let to = first;
-    for (; at + 4 <= end; at += 4, to += 4) {
-      const four = source.getInt32(at, true);
-      if (four & 0x80808080) break;
-      target.setInt32(to, four, true);
-    }
-    while (at < end) {
-      const byte = source.getUint8(at);
-      const known = knownBytes[byte];
-      if (known !== 0) {
-        to = writePacked(target, to, known);
-        at++;
-      } else {
-        const counts = writeSequence(source, at, end, target, to);
-        if (counts >> 4 === 1) knownBytes[byte] = packed(target, to, counts & 15);
-        at += counts >> 4;
-        to += counts & 15;
+  const knownBytes = knowingAscii(0x100);
+  return {
+    growth: escapeLength,
+    write({ source, count, starts, lengths }, { view }, first) {
+      const known = knownBytes;
+      let to = first | 0;
+      for (let index = 0; index < count; index++) {
+        const lengthAt = to;
+        let at = starts[index];
+        const end = (at + lengths[index]) | 0;
+        to = (to + lengthBytes) | 0;
+        while (at < end) {
+          const left = (end - at) | 0;
+          let four = source.getInt32(at, true);
+          if (left < 4) four &= ~(-1 << (left << 3));
+          if ((four & 0x80808080) === 0) {
+            view.setInt32(to, four, true);
+            to = (to + 4) | 0;
+            at = (at + 4) | 0;
+            continue;
+          }
+          const next = writeFour(
+            view,
+            to,
+            known[four & 0xff],
+            known[(four >> 8) & 0xff],
+            known[(four >> 16) & 0xff],
+            known[four >>> 24],
+          );
+          const sizes =
+            next < 0 ? writeSingly(known, 1, writeSequence, source, at, end, view, to) : counts(4, next - to);
+          at = (at + consumedOf(sizes)) | 0;
+          to = (to + writtenOf(sizes)) | 0;
+        }
+        to = withLength(view, lengthAt, (to - (at - end)) | 0);
       }
-    }
-    return to;
-  });
+      return to;
+    },
+  };
 }
 
 export function counts(consumed: number, written: number): number {
-  return (consumed << 4) | written;
+  return (consumed << 8) | written;
 }
+
+const consumedOf = (sizes: number) => sizes >> 8;
+const writtenOf = (sizes: number) => sizes & 0xff;
 
 /** The server does not check what is stored under a UTF-8 collation, so this does. */
 export const utf8 = asciiAnd((source, at, end, target, to) => {
@@ -129,42 +156,45 @@ export const hexPairs = Uint16Array.from({ length: 256 }, (_, byte) =>
 
 const markerBytes = Buffer.from(String.fromCharCode(escapeMarker));
 
-/** For each UTF-16 unit that has been met and is a character by itself, its UTF-8 as `packed` gives it. */
-const knownUnits = new Int32Array(0x10000);
+/** For each unit or byte that has been met and is a character by itself, its UTF-8 as `packed` gives it. */
+function knowingAscii(size: number): Int32Array {
+  const known = new Int32Array(size);
+  for (let code = 0; code < 0x80; code++) known[code] = (1 << 24) | code;
+  return known;
+}
 
-function writeUnits(source: DataView, start: number, end: number, target: DataView, first: number): number {
-  const known = knownUnits;
+const knownUnits = knowingAscii(0x10000);
+
+/** Returns where they end, or -1 unless all four are known. */
+function writeFour(target: DataView, to: number, a: number, b: number, c: number, d: number): number {
+  if (a === 0 || b === 0 || c === 0 || d === 0) return -1;
+  return writePacked(target, writePacked(target, writePacked(target, writePacked(target, to, a), b), c), d);
+}
+
+/** A step of four in which one is not known, and which may learn it. Returns the `counts`. */
+function writeSingly(
+  known: Int32Array,
+  size: 1 | 2,
+  writeSequence: WriteSequence,
+  source: DataView,
+  start: number,
+  end: number,
+  target: DataView,
+  first: number,
+): number {
   let to = first;
   let at = start;
-  while (at < end) {
-    // Four at a time, since most of the cost of a step is in checking the views.
-    for (; ((at + 8) | 0) <= end; at = (at + 8) | 0) {
-      const low = source.getInt32(at, true);
-      const high = source.getInt32((at + 4) | 0, true);
-      if (((low | high) & 0xff80ff80) === 0) {
-        target.setInt32(to, narrowed(low, high), true);
-        to = (to + 4) | 0;
-        continue;
-      }
-      const a = known[low & 0xffff];
-      const b = known[low >>> 16];
-      const c = known[high & 0xffff];
-      const d = known[high >>> 16];
-      if (a === 0 || b === 0 || c === 0 || d === 0) break;
-      if (((low | high) & 0xf800f800) === 0) to = writeTwoPacked(target, writeTwoPacked(target, to, a, b), c, d);
-      else to = writePacked(target, writePacked(target, writePacked(target, writePacked(target, to, a), b), c), d);
-    }
-    for (; at < end; at = (at + 2) | 0) {
-      const single = known[source.getUint16(at, true)];
-      if (single === 0) break;
-      to = writePacked(target, to, single);
-    }
-    if (at === end) break;
-    const sizes = writeRareUnit(source, at, end, target, to);
-    at += sizes >> 4;
-    to += sizes & 15;
+  while (at < end && at < start + 4 * size) {
+    const code = size === 1 ? source.getUint8(at) : source.getUint16(at, true);
+    const sizes =
+      known[code] === 0
+        ? writeSequence(source, at, end, target, to)
+        : counts(size, writePacked(target, to, known[code]) - to);
+    if (known[code] === 0 && consumedOf(sizes) === size) known[code] = packed(target, to, writtenOf(sizes));
+    at += consumedOf(sizes);
+    to += writtenOf(sizes);
   }
-  return to;
+  return counts(at - start, to - first);
 }
 
 /** A surrogate pair, an escape, or a character that is met for the first time. */
@@ -174,9 +204,7 @@ const writeRareUnit: WriteSequence = (source, at, end, target, to) => {
   if (unit >> 10 === highSurrogates && next >> 10 === lowSurrogates) {
     return counts(4, writeCodePoint(target, to, 0x10000 + ((unit & 0x3ff) << 10) + (next & 0x3ff)) - to);
   }
-  const written = writeCodePoint(target, to, unit) - to;
-  knownUnits[unit] = packed(target, to, written);
-  return counts(2, written);
+  return counts(2, writeCodePoint(target, to, unit) - to);
 };
 
 /**
@@ -190,12 +218,6 @@ function packed(view: DataView, at: number, length: number): number {
 function writePacked(target: DataView, to: number, packedBytes: number): number {
   target.setInt32(to, packedBytes, true);
   return (to + (packedBytes >> 24)) | 0;
-}
-
-/** Of one or two bytes each, as in Europe's and the Middle East's alphabets. */
-function writeTwoPacked(target: DataView, to: number, first: number, second: number): number {
-  target.setInt32(to, (first & 0xffff) | (second << ((first >> 24) << 3)), true);
-  return (to + ((first + second) >> 24)) | 0;
 }
 
 const highSurrogates = 0xd800 >> 10;

@@ -6,8 +6,8 @@ import { bitsOf } from "../../../rows/vectors.ts";
 import type { Conversion, Run, Target } from "./conversion.ts";
 import { type Cells, runRows } from "./row-scanner.ts";
 
-/** A conversion may write a whole word where its last value ends. */
-const slackBytes = 8;
+/** A conversion may write a few words past the end of its last value. */
+const slackBytes = 16;
 
 /** The decoder's second pass, for one lake field: converts runs of values until they are taken as a vector. */
 export class VectorBuilder {
