@@ -14,7 +14,7 @@ import type { Store } from "../core/store.ts";
 import { systemRuntime } from "../core/system-runtime.ts";
 import { Lanes } from "../lanes/lanes.ts";
 import type { LaneSetup, ProcessCalls } from "../lanes/messages.ts";
-import type { OnLane } from "../log/lane-work.ts";
+import { type OnLane, rowsWorthAThread } from "../log/lane-work.ts";
 import type { Lake } from "../log/table-lake.ts";
 import { openParquet } from "../parquet/parquet.ts";
 import { withHashing } from "../sqlserver/hashing.ts";
@@ -107,9 +107,6 @@ function openThreads(setup: LaneSetup, options: AppOptions): Threads {
   };
   return new Threads(setup, calls, options.lanes?.threads);
 }
-
-/** Starting a thread, logging in and warming up take as long as reading about this many rows. */
-const rowsWorthAThread = 250_000;
 
 export function appSource(
   configuration: SourceConfiguration,

@@ -58,7 +58,7 @@ export async function extract(
   const limit = { rows, deadline: pageDeadline(lake.runtime, deadline) };
   async function* counted(batches: Batches, asChanges = (batch: Batch) => batch): Batches {
     for await (const batch of batches) {
-      onRows(batch.rows);
+      onRows?.(batch.rows);
       yield asChanges(batch);
     }
   }

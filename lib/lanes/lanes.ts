@@ -1,5 +1,5 @@
 import { AsyncResource } from "node:async_hooks";
-import { TidemarkError } from "../core/errors.ts";
+import { hasCode, TidemarkError } from "../core/errors.ts";
 import { reserveMemory } from "../core/memory.ts";
 import type { LaneControls, LaneOptions, LaneWork } from "../log/lane-work.ts";
 import type { TableLake } from "../log/table-lake.ts";
@@ -87,7 +87,7 @@ async function supervise(
   const watch = () => Atomics.store(isPastDeadline, 0, Number(deadline.passed()));
   let refusal: unknown;
   const calls: WorkCalls = {
-    onRows,
+    onRows: (rows) => onRows?.(rows),
     // The budget finds the step by its context.
     reserveMemory: AsyncResource.bind((bytes: number) => {
       try {
@@ -108,6 +108,8 @@ async function supervise(
   } catch (error) {
     // The loop knows a refusal by its class.
     if (refusal) throw refusal;
+    // The library that reads other writers' files may have given up, and then it is not to be trusted.
+    if (hasCode(error, "PARQUET_FAILED")) thread.endWhenIdle(false);
     if (error instanceof TidemarkError || !thread.isRetired) throw error;
     throw new TidemarkError("INTERNAL", {
       message: `A lane ended in the middle of its work: ${(error as Error).message}.`,

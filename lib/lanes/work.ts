@@ -6,6 +6,7 @@ import type { Source } from "../core/source.ts";
 import type { Store } from "../core/store.ts";
 import { systemRuntime as runtime } from "../core/system-runtime.ts";
 import { extracting } from "../engine/extract.ts";
+import { editing } from "../log/edits.ts";
 import type { LaneWork } from "../log/lane-work.ts";
 import { tableLake } from "../log/table-lake.ts";
 import { openParquet } from "../parquet/parquet.ts";
@@ -14,9 +15,10 @@ import { sqlServerSource } from "../sqlserver/source.ts";
 import { type Database, openDatabase } from "../sqlserver/wire/database.ts";
 import { openStore } from "../store/open-store.ts";
 import { MainThread, setup } from "../threads/jobs.ts";
+import { printing } from "../verify/source-page.ts";
 import type { LaneConnection, LaneSetup, ProcessCalls, WorkCalls, WorkOrder } from "./messages.ts";
 
-const works: LaneWork<never, unknown>[] = [extracting];
+const works: LaneWork<never, unknown>[] = [extracting, editing, printing];
 
 const { lake: location, hashKey } = setup as LaneSetup;
 const main = new MainThread<ProcessCalls>();

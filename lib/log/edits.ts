@@ -1,7 +1,7 @@
 // What a rewrite does to one file. A new kind of edit goes here, and the rest of a rewrite stays as it is.
 
 import type { Batch, Batches, Field, Vector } from "../core/batch.ts";
-import { TidemarkError } from "../core/errors.ts";
+import { invariant, TidemarkError } from "../core/errors.ts";
 import type { FileRef, WrittenFile } from "../core/parquet.ts";
 import { type Column, fieldsOf } from "../core/schema.ts";
 import type { Hasher } from "../core/source.ts";
@@ -9,9 +9,10 @@ import { castColumn } from "../rows/cast.ts";
 import { cellAt } from "../rows/cells.ts";
 import { filterRows, repeatRow } from "../rows/filter-rows.ts";
 import { bitsOf, nullVector, textVector } from "../rows/vectors.ts";
-import { operationAt, operationField } from "./change-file.ts";
-import type { Edit, Migration } from "./manifest.ts";
-import type { Lake } from "./table-lake.ts";
+import { expectIntact, operationAt, operationField } from "./change-file.ts";
+import type { LaneWork } from "./lane-work.ts";
+import type { ChangeFile, Edit, Migration } from "./manifest.ts";
+import { changeFileRef, type Lake } from "./table-lake.ts";
 
 /** Stands for the key of a column whose hashes have become NULL. */
 export const noHashKey = "none";
@@ -60,7 +61,7 @@ export interface FileEdit {
   /** For a file whose `_version` repeats a column. */
   clearsVersions?: boolean;
   /** The numbers of the rows that are left out. */
-  erasedRows?: Pick<Set<number>, "has" | "size">;
+  erasedRows?: Set<number>;
   /** For each column that only `after` has. */
   fills?: Fill[];
 }
@@ -77,8 +78,22 @@ interface Output {
   make(batch: Batch): Vector[];
 }
 
+export const editing: LaneWork<Omit<FileEdit, "hash"> & { file: ChangeFile; to: string }, WrittenFile> = {
+  name: "edit",
+  readsSource: false,
+  async run(source, lake, { file, to, ...edit }) {
+    const hash: Hasher = (...values) => {
+      invariant(source.hash, "a source with hashed columns has a key");
+      return source.hash(...values);
+    };
+    // A rewrite would otherwise give damaged rows a checksum that fits them.
+    await expectIntact(lake, file);
+    return editFile(lake, changeFileRef(lake, file), to, { ...edit, hash });
+  },
+};
+
 /** Streams a file's rows, in their order, into another. Columns that are dropped are not read. */
-export async function editFile(lake: Lake, from: FileRef, to: string, edit: FileEdit): Promise<WrittenFile> {
+async function editFile(lake: Lake, from: FileRef, to: string, edit: FileEdit): Promise<WrittenFile> {
   const { store, parquet } = lake;
   const dropped = edit.before.filter(({ id }) => !edit.after.some((column) => column.id === id));
   const droppedFields = new Set(dropped.flatMap(fieldsOf).map(({ name }) => name));

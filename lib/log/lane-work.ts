@@ -14,7 +14,7 @@ export interface LaneWork<Input, Output> {
 export interface LaneControls {
   deadline: Deadline;
   /** Hears of rows as they are read. */
-  onRows(rows: number): void;
+  onRows?(rows: number): void;
 }
 
 export interface LaneOptions extends LaneControls {
@@ -23,6 +23,9 @@ export interface LaneOptions extends LaneControls {
   /** The run is allowed one connection, so the lane's takes the place of its own. */
   isOnlyLane?: boolean;
 }
+
+/** Starting a thread, logging in and warming up take as long as reading about this many rows. */
+export const rowsWorthAThread = 250_000;
 
 /** Does the work on a thread of its own where that pays, and otherwise on this one. */
 export type OnLane = <Input, Output>(

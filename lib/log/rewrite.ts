@@ -2,14 +2,14 @@ import { groupsOf, mapAtOnce, numbersBetween } from "../core/at-once.ts";
 import { totalRows } from "../core/batch.ts";
 import type { Budget, Done, Unfinished } from "../core/budget.ts";
 import { hasCode } from "../core/errors.ts";
+import { noDeadline } from "../core/runtime.ts";
 import type { Column } from "../core/schema.ts";
-import type { Hasher } from "../core/source.ts";
-import { expectIntact } from "./change-file.ts";
-import { editColumns, editFile } from "./edits.ts";
+import { editColumns, editing } from "./edits.ts";
 import type { ErasedKeys } from "./erased-keys.ts";
 import { describeRows, erasedRowsIn, eraseFromManifest, findingsOf, keysToErase } from "./erased-rows.ts";
 import { type FindingsById, sumFindings, writeFindings } from "./erasures.ts";
 import { readFill } from "./fills.ts";
+import { type OnLane, rowsWorthAThread } from "./lane-work.ts";
 import type { ChangeFile, Manifest, Rewrite, TableState } from "./manifest.ts";
 import { hasSameSchema } from "./manifest-codec.ts";
 import { hasDatedPositions, needsRedaction, redacted, redactManifest } from "./redaction.ts";
@@ -22,8 +22,8 @@ export interface RewriteJob {
   lake: TableLake;
   head: Manifest;
   rewrite: Rewrite;
-  hash: Hasher;
-  /** The key that `hash` uses. */
+  onLane: OnLane;
+  /** The key that the source hashes with. */
   hashKeyId?: string;
 }
 
@@ -41,7 +41,10 @@ const smallBytes = 2 * 1024 * 1024;
 const smallAtOnce = 8;
 
 /** Rewrites the files of every manifest before the rewrite, and deletes those that were never committed. */
-export async function rewriteChangeFiles(job: RewriteJob, { deadline, rows }: Budget): Promise<Done | Unfinished> {
+export async function rewriteChangeFiles(
+  job: RewriteJob,
+  { deadline, rows, lanes }: Budget,
+): Promise<Done | Unfinished> {
   const { lake, head, rewrite } = job;
   const [start, saved] = await Promise.all([lake.log.at(rewrite.sequence, head), progressRecord.read(lake)]);
   const erasedKeysOf = await keysToErase(lake, head, rewrite);
@@ -56,7 +59,7 @@ export async function rewriteChangeFiles(job: RewriteJob, { deadline, rows }: Bu
   while (progress.revisedThrough < start.sequence) {
     const last = Math.min(progress.revisedThrough + manifestsPerPage, start.sequence);
     const page = await mapAtOnce(numbersBetween(progress.revisedThrough + 1, last), (it) => lake.log.at(it, start));
-    for (const group of groupsOf(page, shareOf)) {
+    for (const group of groupsOf(page, (manifest) => shareOf(manifest, lanes))) {
       rowsLeft -= totalRows(group.flatMap(({ files }) => files));
       if (rowsLeft < 0) return pause();
       const found = await mapAtOnce(group, async (manifest) => {
@@ -82,7 +85,8 @@ export async function rewriteChangeFiles(job: RewriteJob, { deadline, rows }: Bu
   return { kind: "done" };
 }
 
-function shareOf({ files }: Manifest): number {
+function shareOf({ files }: Manifest, lanes: number): number {
+  if (totalRows(files) >= rowsWorthAThread) return 1 / lanes;
   return files.reduce((share, { bytes }) => share + Math.max(bytes / smallBytes, 1 / smallAtOnce), 0);
 }
 
@@ -126,7 +130,7 @@ async function revise(job: RewriteJob, manifest: Manifest, keys?: ErasedKeys): P
 
 /** Undefined when the files can stay as they are. */
 async function stage(
-  { lake, rewrite, hash }: RewriteJob,
+  { lake, rewrite, onLane }: RewriteJob,
   files: ChangeFile[],
   state: TableState,
   columns: { before: Column[]; after: Column[] },
@@ -139,13 +143,12 @@ async function stage(
   const redacts = needsRedaction(state, rewrite.edits ?? []);
   const added = columns.after.filter(({ id }) => !columns.before.some((column) => column.id === id));
   const fills = await mapAtOnce(added, ({ id }) => readFill(lake, rewrite, id));
-  const edit = { ...columns, hash, fills, clearsVersions: redacts && hasDatedPositions(state) };
+  const edit = { ...columns, fills, clearsVersions: redacts && hasDatedPositions(state) };
   const edited = await mapAtOnce(files, async (file) => {
-    // A rewrite would otherwise give damaged rows a checksum that fits them.
-    await expectIntact(lake, file);
     const to = `${lake.paths.changes}/${staged[files.indexOf(file)]}`;
-    const erasedRows = found[files.indexOf(file)];
-    const written = await editFile(lake, changeFileRef(lake, file), to, { ...edit, erasedRows });
+    const erasedRows = new Set(found[files.indexOf(file)].keys());
+    const lane = { rows: file.rows, deadline: noDeadline };
+    const written = await onLane(editing, lake, { ...edit, file, to, erasedRows }, lane);
     const left =
       erasedRows.size > 0 && (await describeRows(lake, written, { ...state.schema, columns: columns.after }));
     return { ...file, ...written, ...left, path: file.path };

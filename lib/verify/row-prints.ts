@@ -20,20 +20,20 @@ export class RowShape {
   readonly keyFields: Field[];
   readonly #encoder: KeyEncoder;
   readonly #keyPositions: number[];
-  readonly #seed: number;
+  readonly seed: number;
 
   constructor(schema: TableSchema, seed: number) {
     this.fields = tableFields(schema);
     this.keyFields = keyColumns(schema).flatMap(fieldsOf);
     this.#encoder = new KeyEncoder(schema);
     this.#keyPositions = this.keyFields.map((key) => this.fields.findIndex(({ name }) => name === key.name));
-    this.#seed = seed;
+    this.seed = seed;
   }
 
   printsOf(rows: Batch): RowPrints {
     const keys = this.identify(rows);
     // Copied, or they would keep the whole batch in memory.
-    return { keys: { ...keys, words: keys.words.slice() }, prints: fingerprints(this.fields, rows, this.#seed) };
+    return { keys: { ...keys, words: keys.words.slice() }, prints: fingerprints(this.fields, rows, this.seed) };
   }
 
   identify(rows: Batch): Keys {

@@ -1,13 +1,45 @@
 import type { Batch } from "../core/batch.ts";
-import type { Key } from "../core/schema.ts";
-import type { Page } from "../core/source.ts";
+import { pageDeadline } from "../core/budget.ts";
+import type { Key, TableSchema } from "../core/schema.ts";
+import type { Observation } from "../core/source.ts";
+import type { LaneWork } from "../log/lane-work.ts";
 import { joinedWords } from "../rows/bytes.ts";
 import { filterRows } from "../rows/filter-rows.ts";
 import { boundsOf, type KeyBounds, mayHoldAny, mayOverlap } from "../rows/key-bounds.ts";
 import { KeyIndex } from "../rows/key-index.ts";
 import { joinKeys, type Keys } from "../rows/keys.ts";
-import type { RowPrints, RowShape } from "./row-prints.ts";
+import { type RowPrints, RowShape } from "./row-prints.ts";
 import type { Suspects } from "./suspects.ts";
+
+export interface PageRequest {
+  schema: TableSchema;
+  /** Of the fingerprints. */
+  seed: number;
+  after?: Key;
+  rows: number;
+}
+
+export interface PrintedPage {
+  printed: RowPrints[];
+  keyBatches: Batch[];
+  cursor?: Key;
+}
+
+export const printing: LaneWork<PageRequest & { observation: Observation }, PrintedPage> = {
+  name: "print",
+  readsSource: true,
+  async run(source, { runtime }, { observation, schema, seed, after, rows }, { deadline }) {
+    const shape = new RowShape(schema, seed);
+    const page = source.open(observation, schema).rows({ after }, { rows, deadline: pageDeadline(runtime, deadline) });
+    const printed: RowPrints[] = [];
+    const keyBatches: Batch[] = [];
+    for await (const batch of page.batches) {
+      printed.push(shape.printsOf(batch));
+      keyBatches.push(shape.keyBatchOf(batch));
+    }
+    return { printed, keyBatches, cursor: page.cursor() };
+  },
+};
 
 const verdicts = { missing: 0, different: 1, equal: 2 } as const;
 
@@ -22,17 +54,7 @@ export class SourcePage {
   readonly #prints: Int32Array;
   readonly #verdicts: Uint8Array;
 
-  static async read(shape: RowShape, page: Page): Promise<SourcePage> {
-    const printed: RowPrints[] = [];
-    const keyBatches: Batch[] = [];
-    for await (const batch of page.batches) {
-      printed.push(shape.printsOf(batch));
-      keyBatches.push(shape.keyBatchOf(batch));
-    }
-    return new SourcePage(shape, printed, keyBatches, page.cursor());
-  }
-
-  private constructor(shape: RowShape, printed: RowPrints[], keyBatches: Batch[], cursor: Key | undefined) {
+  constructor(shape: RowShape, { printed, keyBatches, cursor }: PrintedPage) {
     this.cursor = cursor;
     this.#shape = shape;
     this.#keyBatches = keyBatches;

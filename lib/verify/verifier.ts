@@ -1,7 +1,6 @@
 import { deserialize, serialize } from "node:v8";
 import { mapAtOnce } from "../core/at-once.ts";
 import { type Batches, totalRows } from "../core/batch.ts";
-import { pageDeadline } from "../core/budget.ts";
 import type { Deadline, Runtime } from "../core/runtime.ts";
 import { hasTextKey, type Key, type TableSchema } from "../core/schema.ts";
 import type { Position, TableReader } from "../core/source.ts";
@@ -12,7 +11,7 @@ import { PinnedTable } from "./pinned-table.ts";
 import type { VerificationRecord } from "./progress.ts";
 import { isWorthScanning, type Wanted } from "./repair.ts";
 import { RowShape } from "./row-prints.ts";
-import { SourcePage } from "./source-page.ts";
+import { type PageRequest, type PrintedPage, SourcePage } from "./source-page.ts";
 import { type Suspects, withoutChanged } from "./suspects.ts";
 
 interface VerifierOptions {
@@ -22,6 +21,8 @@ interface VerifierOptions {
   rangeRows: number;
   deadline: Deadline;
 }
+
+type ReadPage = (request: PageRequest) => Promise<PrintedPage>;
 
 const manyExtras = 1000;
 const samplesOfEachKind = 10;
@@ -62,8 +63,8 @@ export class Verifier {
   }
 
   /** Matches a page of the source, or after the last one, takes what is left of a file. */
-  async advance(reader: TableReader): Promise<void> {
-    const suspects = this.#record.phase === "source" ? await this.#matchPage(reader) : this.#table.nextExtras();
+  async advance(read: ReadPage): Promise<void> {
+    const suspects = this.#record.phase === "source" ? await this.#matchPage(read) : this.#table.nextExtras();
     for await (const some of suspects ?? []) this.#suspects.push(some);
   }
 
@@ -98,11 +99,11 @@ export class Verifier {
   }
 
   /** Reads the next page from the source while the lake's files are matched to this one. */
-  async #matchPage(reader: TableReader): Promise<Iterable<Suspects>> {
-    const { runtime, schema, rangeRows, deadline } = this.#options;
+  async #matchPage(read: ReadPage): Promise<Iterable<Suspects>> {
+    const { schema, rangeRows, deadline } = this.#options;
     const rows = Math.min(rangeRows, keysAtOnce(schema));
-    const readPage = (after?: Key): Promise<SourcePage> =>
-      SourcePage.read(this.shape, reader.rows({ after }, { rows, deadline: pageDeadline(runtime, deadline) }));
+    const readPage = async (after?: Key): Promise<SourcePage> =>
+      new SourcePage(this.shape, await read({ schema, seed: this.shape.seed, after, rows }));
     const page = this.#upcoming ?? (await readPage(this.#record.cursor));
     const readAhead = async (): Promise<void> => {
       this.#upcoming = page.cursor && !deadline.passed() ? await readPage(page.cursor) : undefined;

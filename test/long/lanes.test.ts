@@ -24,7 +24,7 @@ const test = standInTest.extend({
     await use(threads);
     process.off("worker", add);
   },
-  /** Runs a command whose every range is read on a thread. */
+  /** Runs a command that leaves all it can to lanes. */
   inLanes: ({ env, folder, appUser }, use) =>
     use(async (...args: string[]) => {
       await appUser.updateGrants();
@@ -72,6 +72,35 @@ test("lanes load over TLS into Blob Storage, and hash as the main thread does", 
   expect((await inLanes("sync")).json.tables).toMatchObject([{ outcome: "loaded", rows: 1000 }]);
   expect(threads).toHaveLength(2);
   expect((await tidemark("verify", "--json")).json.tables).toMatchObject([{ outcome: "equal", rows: 1000 }]);
+});
+
+test("lanes rewrite files, and read the source for a verification", async ({
+  database,
+  env,
+  configure,
+  sync,
+  inLanes,
+  lake,
+}) => {
+  env.TIDEMARK_HASH_KEY = "a key";
+  await database.run(
+    `${filled("dbo.t", 300)} CREATE TABLE dbo.u (id int PRIMARY KEY, v int); INSERT dbo.u VALUES (1, 1)`,
+  );
+  const others = { "dbo.u": { mode: "compare" } };
+  await configure({ "dbo.t": { rangeRows: 100 }, ...others });
+  await sync();
+  await database.run("ALTER TABLE dbo.t ADD w int NOT NULL DEFAULT 7");
+  expect((await inLanes("sync", "dbo.t")).status).toBe(0);
+  await configure({ "dbo.t": { rangeRows: 100, hash: ["v"] }, ...others });
+  expect((await inLanes("sync", "dbo.t")).status).toBe(0);
+  const row = { id: expect.any(Number), v: expect.stringMatching(/^[0-9a-f]{64}$/), w: 7 };
+  expect(await lake.rows("dbo.t")).toEqual(Array(300).fill(row));
+
+  await database.run("UPDATE dbo.u SET v = 2");
+  expect((await inLanes("verify")).json.tables).toMatchObject([
+    { outcome: "equal", rows: 300 },
+    { outcome: "differs", different: 1 },
+  ]);
 });
 
 test.for([1, 2, 3])(

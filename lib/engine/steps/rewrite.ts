@@ -1,6 +1,5 @@
 // A rewrite is recorded, goes through the change files, is published as a whole new version, and ends with a purge.
 import { invariant } from "../../core/errors.ts";
-import type { Hasher } from "../../core/source.ts";
 import { deleteOlderLists } from "../../log/erasures.ts";
 import { rewriteChangeFiles, schemaHistory } from "../../log/rewrite.ts";
 import { purgeChangeFiles } from "../../log/sweep.ts";
@@ -26,12 +25,8 @@ export async function rewrite(session: Session): Promise<void> {
   const { origin } = job;
   const { rewrite } = head.state;
   invariant(rewrite, "a rewrite is recorded before it is carried out");
-  const hash: Hasher = (...values) => {
-    invariant(origin?.source.hash, "a source with hashed columns has a key");
-    return origin.source.hash(...values);
-  };
   const hashKeyId = origin?.table.settings.hashKeyId;
-  const { kind } = await rewriteChangeFiles({ lake: job.lake, head, rewrite, hash, hashKeyId }, budget);
+  const { kind } = await rewriteChangeFiles({ lake: job.lake, head, rewrite, onLane: job.onLane, hashKeyId }, budget);
   if (kind === "done") await session.commit({ kind: "rewritten" }, recordRewritten(head.state));
   else session.emit({ kind: "gave-up", step: "rewrite" });
 }

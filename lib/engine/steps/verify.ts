@@ -1,6 +1,6 @@
 import { TidemarkError } from "../../core/errors.ts";
 import { dayMs, minuteMs, noDeadline } from "../../core/runtime.ts";
-import type { BlindSpot } from "../../core/source.ts";
+import type { BlindSpot, Observation } from "../../core/source.ts";
 import type { TableState } from "../../log/manifest.ts";
 import { continueChecksum, newChecksum } from "../../verify/checksum.ts";
 import {
@@ -12,6 +12,7 @@ import {
 } from "../../verify/progress.ts";
 import { corrections, type Wanted } from "../../verify/repair.ts";
 import type { RowShape } from "../../verify/row-prints.ts";
+import { type PageRequest, printing } from "../../verify/source-page.ts";
 import { repairedKeys } from "../../verify/suspects.ts";
 import { Verifier } from "../../verify/verifier.ts";
 import { compareWhole } from "../../verify/whole-table.ts";
@@ -94,7 +95,7 @@ async function verifyPinned(
 
   let readAt = record.unjudged?.readAt;
   for (let savedAtMs = runtime.nowMs(); verifier.hasRowsLeft || readAt; readAt = undefined) {
-    if (!readAt) await verifier.advance(await pinned.reader());
+    if (!readAt) await verifier.advance(pageReader(pinned, await pinned.observation()));
     session.emit({ kind: "progress", phase: "verifying", rows: record.findings.rows, estimatedRows });
     const mustStop = verifier.hasRowsLeft && deadline.passed();
     const mustSave = mustStop || runtime.nowMs() - savedAtMs >= minuteMs;
@@ -125,6 +126,11 @@ async function verifyPinned(
     if (mustStop) return "unfinished";
   }
   return !repairs || (await finish(session, pinned, record, verifier.shape)) ? "finished" : "outdated";
+}
+
+function pageReader({ job, budget }: Session, observation: Observation) {
+  const lane = { rows: observation.estimatedRows ?? 0, deadline: budget.deadline, isOnlyLane: budget.lanes === 1 };
+  return (request: PageRequest) => job.onLane(printing, job.lake, { ...request, observation }, lane);
 }
 
 /** It repairs nothing: the planner has a table that differs replaced. */
