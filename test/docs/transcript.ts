@@ -67,7 +67,7 @@ function ifChanged(shown: string, actual: string): string {
       .replace(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{16,32}\b|[\d.]+ [kM]?B\b/g, (it) =>
         /^\d{20}$/.test(it) ? it : "?",
       )
-      .replace(/"(bytes|crc32)": \d+/g, "$1")
+      .replace(/"(bytes|crc32|anchor)": "?\d+/g, "$1")
       .replace(/\s+/g, " ");
   return steady(shown) === steady(actual) ? shown : actual;
 }
