@@ -94,12 +94,15 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   // A table that is named is always looked at, and so is every table if the listing fails.
   const listing =
     selectors && !selectors.some(isPattern) ? undefined : listHeads(store, source.name).catch(() => undefined);
+  // Its failure is met once the lake has been read.
+  const login = source.source.connect();
+  login.catch(() => {});
   try {
     records = await readRecords(store, source.name, listing);
     isLakeRead = true;
     // The writer can be loaded while the login is under way.
     if (isLikelyBusy(records.summary, runtime.nowMs())) app.lake.parquet.warmUp("writing");
-    const listed = await listing;
+    const [listed] = await Promise.all([listing, login]);
     const passesOver = (table: Table): boolean => !isAsked(table) && isNotDue(table, listed);
     ({ tables, ...records } = await surveySource(app, selection, records, passesOver));
   } catch (error) {

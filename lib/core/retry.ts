@@ -47,6 +47,7 @@ export function retryingStore(store: Store, runtime: Pick<Runtime, "sleep">): St
 export function retryingSource(source: Source, runtime: Pick<Runtime, "sleep">, deadline?: Deadline): Source {
   return {
     ...source,
+    connect: () => retrying(runtime, () => source.connect(), deadline),
     list: (request) => retrying(runtime, () => source.list(request), deadline),
     observe: (requests, listing) => retrying(runtime, () => source.observe(requests, listing), deadline),
   };

@@ -151,6 +151,8 @@ export type Hasher = (column: SourceColumn, parts: Vector[], rows: number) => Ve
 export interface Source {
   /** How it hashes, where it has a key. A rewrite hashes what the lake holds in the same way. */
   hash?: Hasher;
+  /** Logs in now, so that the next request need not. */
+  connect(): Promise<void>;
   list(request: ListRequest): Promise<Listing>;
   /**
    * One answer for each request, in order, from a number of round trips that does not grow with them.

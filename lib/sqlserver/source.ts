@@ -24,27 +24,28 @@ import { SqlTableReader } from "./table-reader.ts";
 import { keyOf, selectedColumns, shapeProblems } from "./table-shape.ts";
 import type { Database } from "./wire/database.ts";
 
-/** `connect` is called on each use, because work on the lake alone needs no connection string. */
-export function sqlServerSource(connect: () => Database, close: () => Promise<void>): Source {
+/** `database` is called on each use, because work on the lake alone needs no connection string. */
+export function sqlServerSource(database: () => Database, close: () => Promise<void>): Source {
   function open({ details }: Observation, schema: TableSchema): SqlTableReader {
     const observed = details as Observed;
     const capture = { ...observed.capture, ...modes[observed.target.settings.mode].open(observed) };
     const { table } = observed.target;
-    const connection = table.isView ? withViewRemedy(connect(), table.name) : connect();
+    const connection = table.isView ? withViewRemedy(database(), table.name) : database();
     return new SqlTableReader({ ...observed, connection, capture }, schema);
   }
-  const observeTogether = batched((requests: ObserveRequest[]) => observeTables(connect(), requests), 2);
+  const observeTogether = batched((requests: ObserveRequest[]) => observeTables(database(), requests), 2);
   return {
-    list: async (request) => listTables(connect(), request),
+    connect: async () => database().connect(),
+    list: async (request) => listTables(database(), request),
     async observe(requests, listing) {
       // Without a log, looking for changes can take a scan of the table, which no other should wait for.
       const isQuick = requests.every(({ table }) => modes[table.settings.mode].keepsLog);
-      return isQuick && !listing ? observeTogether(requests) : observeTables(connect(), requests, listing);
+      return isQuick && !listing ? observeTogether(requests) : observeTables(database(), requests, listing);
     },
     open,
     openRound(reads, patienceMs) {
       const parts = reads.map((read) => open(read.observation, read.schema).partOfRound(read));
-      return openRound(connect(), parts, patienceMs);
+      return openRound(database(), parts, patienceMs);
     },
     close,
   };

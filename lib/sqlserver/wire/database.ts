@@ -11,6 +11,7 @@ export type { DatabaseOptions, Isolation, Session, WireColumn };
 
 export interface Database extends Session {
   name: string;
+  connect(): Promise<void>;
   /** `work` runs one statement at a time. A stream that it stops early must be its last. */
   transaction<T>(isolation: Isolation, work: (session: Session) => Promise<T>): Promise<T>;
   /** Nothing is sent until the first is read. The connection is free again once `count` have been. */
@@ -67,6 +68,7 @@ export function openDatabase(settings: ConnectionSettings, options: DatabaseOpti
     streamEach,
     name: settings.database,
     placeElsewhere: async (replacesOne = false) => (await opened()).placeElsewhere(replacesOne),
+    connect: () => withLink(async () => {}),
     query: (statement) => withLink((link) => link.query(statement)),
     transaction: (isolation, work) => withLink((link) => link.transaction(isolation, work)),
     async *stream(...request) {
