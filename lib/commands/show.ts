@@ -71,7 +71,6 @@ export async function show(app: App, selector: string, options: { key?: string[]
   const head = await headOf(table);
   if (!head?.state.publishThrough) throw TidemarkError.from(notLoaded(name));
   if (isBeingRewritten(head.state)) throw TidemarkError.from(beingRewritten(head.state));
-  lake.parquet.warmUp("reading too");
 
   const question = { name, lake, head, changes: new ChangeStream(lake, head), key };
   const needsHistory = key.length > 0 || micros !== undefined;

@@ -101,7 +101,7 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     records = await readRecords(store, source.name, listing);
     isLakeRead = true;
     // The writer can be loaded while the login is under way.
-    if (isLikelyBusy(records.summary, runtime.nowMs())) app.lake.parquet.warmUp("writing");
+    if (isLikelyBusy(records.summary, runtime.nowMs())) app.lake.parquet.warmUp();
     const [listed] = await Promise.all([listing, login]);
     const passesOver = (table: Table): boolean => !isAsked(table) && isNotDue(table, listed);
     ({ tables, ...records } = await surveySource(app, selection, records, passesOver));

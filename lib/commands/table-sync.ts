@@ -56,7 +56,7 @@ export class TableSync {
     this.#options = options;
     const { lake, summary, survey } = table;
     if (!idleEntry && survey?.observation && (survey.observation.hasChanges || !summary?.sequence))
-      lake.parquet.warmUp(summary?.idle ? "reading too" : "writing");
+      lake.parquet.warmUp();
   }
 
   get hasRun(): boolean {

@@ -49,7 +49,7 @@ export interface Parquet {
   encodeRecords(shape: RecordShape, records: object[]): Promise<Uint8Array>;
   /** The inverse of `encodeRecords`; NULL members are left out. */
   decodeRecords(file: Uint8Array): Promise<unknown[]>;
-  /** Starts now what the first read or write would otherwise wait for. */
-  warmUp(purpose: "writing" | "reading too"): void;
+  /** Starts now what the first write would otherwise wait for. */
+  warmUp(): void;
   close(): Promise<void>;
 }

@@ -6,10 +6,17 @@ export interface StoredFile {
   modifiedAtMs: number;
 }
 
+export interface ByteRange {
+  offset: number;
+  bytes: number;
+  /** Memory of that size, which the store may fill and answer with rather than allocate its own. */
+  into?: Uint8Array;
+}
+
 /** Files under `/`-separated paths. No reader ever sees a file half written. */
 export interface Store {
   /** The file or a range of it, or undefined when there is no such file. */
-  read(path: string, range?: { offset: number; bytes: number }): Promise<Uint8Array | undefined>;
+  read(path: string, range?: ByteRange): Promise<Uint8Array | undefined>;
   /** The only commit primitive. After a lost response, `exists` may be about the caller's own write. */
   createIfAbsent(path: string, content: Uint8Array): Promise<"created" | "exists">;
   /** For hints and caches: the last writer wins. */

@@ -29,7 +29,7 @@ let store: Promise<Store> | undefined;
 export async function carryOut({ work: name, input, table, connection, isPastDeadline }: WorkOrder, id: number) {
   const work = works.find((known) => known.name === name);
   invariant(work, "a lane knows the work that it is given");
-  parquet.warmUp("writing");
+  parquet.warmUp();
   store ??= openStore(location, reasonFrom("checkLake")).then((opened) => retryingStore(opened, runtime));
   const lake = tableLake({ store: await store, parquet, runtime }, table.source, table.name, table.folder);
   const caller = new MainThread<WorkCalls>(id);

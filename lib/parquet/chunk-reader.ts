@@ -1,87 +1,124 @@
-import type { Chunk } from "./file-metadata.ts";
-import { pageHeader, pageTypes } from "./thrift.ts";
+import { type Column, isStoredAsOurs } from "./column-types.ts";
+import { type Chunk, snappy } from "./file-metadata.ts";
+import { encodings, type PageHeader, pageHeader, pageTypes } from "./thrift.ts";
 
 /** Enough for any page header, even with statistics in it. */
 const headerBytes = 16 * 1024;
 
-interface PageFacts {
-  isDictionary: boolean;
-  rows: number;
-  /** Both with the header. */
-  bytes: number;
-  uncompressedBytes: number;
+export type Allocate = (bytes: number) => Uint8Array;
+
+export interface ChunkSource {
+  /** It may answer with the memory that it is offered. */
+  fetch(offset: number, bytes: number, offer: Allocate): Promise<Uint8Array>;
+  allocate: Allocate;
 }
 
-/** Some pages of a chunk. */
+/** Some data pages of a chunk, and its dictionary page, which may be empty. */
 export interface ChunkPages {
-  pages: Uint8Array[];
+  column: Column;
   chunk: Chunk;
+  dictionary: Uint8Array;
+  pages: Uint8Array;
+  rows: number;
+  /** Whether any is of a kind that Tidemark does not write. */
+  isForeign: boolean;
 }
 
 /** Walks the pages of a column chunk, and fetches more of it only when it has to. */
 export class ChunkReader {
   /** In the pages that have been passed. */
   rows = 0;
+  private forgottenRows = 0;
+  private isForeign: boolean;
   private dictionary: Uint8Array = new Uint8Array(0);
-  private passed: Uint8Array[] = [];
-  private fetchedBytes: number;
+  /** From `kept` it holds the pages that have been passed, and from `unread` to `end` what follows them. */
+  private memory: Uint8Array = new Uint8Array(0);
+  private kept = 0;
+  private unread = 0;
+  private end = 0;
+  private fetchedBytes = 0;
 
   constructor(
+    private readonly column: Column,
     private readonly chunk: Chunk,
-    private unread: Uint8Array,
-    private readonly fetch: (offset: number, bytes: number) => Promise<Uint8Array>,
-    private readonly fetchBytes = unread.length,
+    private readonly source: ChunkSource,
+    private readonly fetchBytes: number,
   ) {
-    this.fetchedBytes = unread.length;
+    this.isForeign = chunk.codec !== snappy || !isStoredAsOurs(column);
+  }
+
+  /** With the whole chunk, which it leaves as it is, or else with a first fetch. */
+  async start(whole?: Uint8Array): Promise<this> {
+    if (whole) [this.memory, this.end, this.fetchedBytes] = [whole, whole.length, this.chunk.bytes];
+    await this.fill(headerBytes);
+    return this;
   }
 
   /** Passes whole pages until they hold this many rows. `onPage` hears of each one's uncompressed size before it is fetched. */
   async advanceTo(rows: number, onPage: (bytes: number) => void): Promise<void> {
     while (this.rows < rows) {
-      const { header, page } = await this.nextPage(onPage);
+      await this.fill(headerBytes);
+      const page = pageAt(this.memory.subarray(this.unread, this.end));
+      onPage(page.header.uncompressed_page_size);
+      await this.fill(page.end);
+      this.unread += page.end;
+      if (this.unread > this.end) throw new Error("a page runs past the end of its column");
+      this.isForeign ||= !isOurs(page.header);
+      this.rows += page.rows;
+      if (page.header.type !== pageTypes.dictionary) continue;
+      if (this.rows > 0) throw new Error("a dictionary follows its values");
       // A copy, because the dictionary outlives the bytes that it was fetched with.
-      if (header.isDictionary) this.dictionary = new Uint8Array(page);
-      else this.passed.push(page);
-      this.rows += header.rows;
+      this.dictionary = new Uint8Array(this.memory.subarray(this.unread - page.end, this.unread));
+      this.forget();
     }
   }
 
   /** Drops the pages passed since the last time. */
   forget(): void {
-    this.passed = [];
+    this.kept = this.unread;
+    this.forgottenRows = this.rows;
   }
 
-  /** The dictionary, and the pages passed since the last time. */
+  /** The pages passed since the last time. Good until the reader advances. */
   take(): ChunkPages {
-    const pages = [this.dictionary, ...this.passed.splice(0)];
-    return { pages, chunk: { ...this.chunk, dictionaryBytes: this.dictionary.length } };
-  }
-
-  private async nextPage(onPage: (bytes: number) => void): Promise<{ header: PageFacts; page: Uint8Array }> {
-    await this.fill(headerBytes);
-    const header = parsePageHeader(this.unread);
-    onPage(header.uncompressedBytes);
-    await this.fill(header.bytes);
-    if (this.unread.length < header.bytes) throw new Error("a page runs past the end of its column");
-    const page = this.unread.subarray(0, header.bytes);
-    this.unread = this.unread.subarray(header.bytes);
-    return { header, page };
+    const { column, chunk, dictionary, isForeign } = this;
+    const [pages, rows] = [this.memory.subarray(this.kept, this.unread), this.rows - this.forgottenRows];
+    this.forget();
+    return { column, chunk, dictionary, pages, rows, isForeign };
   }
 
   private async fill(wanted: number): Promise<void> {
-    const missing = wanted - this.unread.length;
-    const bytes = Math.min(Math.max(missing + headerBytes, this.fetchBytes), this.chunk.bytes - this.fetchedBytes);
-    if (missing <= 0 || bytes === 0) return;
-    this.unread = Buffer.concat([this.unread, await this.fetch(this.chunk.offset + this.fetchedBytes, bytes)]);
+    const missing = wanted - (this.end - this.unread);
+    const left = this.chunk.bytes - this.fetchedBytes;
+    if (missing <= 0 || left === 0) return;
+    const bytes = Math.min(Math.max(missing + headerBytes, this.fetchBytes), left);
+    const held = this.memory.subarray(this.kept, this.end);
+    // With room for the pages that the next fetch will find here.
+    const needed = held.length + bytes;
+    if (needed > this.memory.length)
+      this.memory = this.source.allocate(needed + Math.min(this.fetchBytes, left - bytes));
+    this.memory.set(held);
+    [this.kept, this.unread, this.end] = [0, this.unread - this.kept, needed];
+    const room = this.memory.subarray(held.length, needed);
+    const content = await this.source.fetch(this.chunk.offset + this.fetchedBytes, bytes, () => room);
+    if (content.buffer !== room.buffer) room.set(content);
     this.fetchedBytes += bytes;
   }
 }
 
-function parsePageHeader(page: Uint8Array): PageFacts {
-  const { struct, length } = pageHeader.decode(page);
-  const { type, compressed_page_size: bytes, uncompressed_page_size: uncompressedBytes } = struct;
-  const rows = (struct.data_page_header ?? struct.data_page_header_v2)?.num_values ?? 0;
-  if (!(bytes >= 0 && uncompressedBytes >= 0 && rows >= 0)) throw new Error("a page header is damaged");
-  const isDictionary = type === pageTypes.dictionary;
-  return { isDictionary, rows, bytes: length + bytes, uncompressedBytes: length + uncompressedBytes };
+/** The page that these bytes begin with. Its body runs from `start` to `end`. */
+export function pageAt(bytes: Uint8Array): { header: PageHeader; rows: number; start: number; end: number } {
+  const { struct: header, length } = pageHeader.decode(bytes);
+  const rows = (header.data_page_header ?? header.data_page_header_v2)?.num_values ?? 0;
+  const isSound = [header.compressed_page_size, header.uncompressed_page_size, rows].every(
+    (count) => Number.isInteger(count) && count >= 0,
+  );
+  if (!isSound) throw new Error("a page header is damaged");
+  return { header, rows, start: length, end: length + header.compressed_page_size };
+}
+
+function isOurs({ type, data_page_header: data, dictionary_page_header: dictionary }: PageHeader): boolean {
+  if (type === pageTypes.dictionary) return dictionary?.encoding === encodings.plain;
+  const isKnown = data?.encoding === encodings.plain || data?.encoding === encodings.rleDictionary;
+  return type === pageTypes.data && isKnown && data.definition_level_encoding === encodings.rle;
 }

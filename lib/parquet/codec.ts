@@ -1,6 +1,6 @@
 import type { RecordShape } from "../core/parquet.ts";
-import { loadSnappy } from "./page-encoder.ts";
-import type { decodeRows } from "./rows-decoder.ts";
+import type { ChunkPages } from "./chunk-reader.ts";
+import { decodeRows, type Window } from "./rows-decoder.ts";
 
 export type Jobs = ReturnType<typeof createJobs>;
 
@@ -16,26 +16,24 @@ export type Reply = ({ output: unknown } | { failure: string }) & {
 
 const largeMemoryBytes = 128 * 1024 * 1024;
 
-let decoder: typeof import("./rows-decoder.ts") | undefined;
-
-/** Writing, and so a first load, does without its 5 MB of WebAssembly. */
-async function loadDecoder() {
-  decoder ??= await import("./rows-decoder.ts");
-  return decoder;
-}
+/** Its 5 MB of WebAssembly are loaded only for a file that needs them. */
+let library: typeof import("./foreign-decoder.ts") | undefined;
 
 /** Only checkpoints need it. */
-const loadRecords = () => import("./records.ts");
+async function loadRecords() {
+  await (await import("./page-encoder.ts")).loadSnappy();
+  return import("./records.ts");
+}
 
 /** Runs jobs in turn. No job waits for the store or for another job, so any mix of reads and writes makes progress. */
 export function createCodec(): (request: Request) => Promise<Reply> {
   const jobs = createJobs();
-  let last: Promise<unknown> = loadSnappy();
+  let last: Promise<unknown> = Promise.resolve();
 
   async function run({ job, input }: Request): Promise<Reply> {
     try {
       const output = await (jobs[job] as (...input: unknown[]) => unknown)(...input);
-      return { output, needsRestart: (decoder?.memoryBytes() ?? 0) > largeMemoryBytes };
+      return { output, needsRestart: (library?.memoryBytes() ?? 0) > largeMemoryBytes };
     } catch (error) {
       const { name, message } = error as Error;
       const panicked = name === "RuntimeError";
@@ -55,17 +53,10 @@ export function createCodec(): (request: Request) => Promise<Reply> {
 
 function createJobs() {
   return {
-    // A write that is waiting need not wait for this too. A failure is met again by the read.
-    prepareToRead: () => void loadDecoder().catch(() => {}),
-    decodeRows: async (...input: Parameters<typeof decodeRows>) => (await loadDecoder()).decodeRows(...input),
-    async decodeScatteredRows(...input: Required<Parameters<typeof decodeRows>>) {
-      const [file, types, offset, , batchRows, picked] = input;
-      const [{ decodeRows }, { thinned }] = await Promise.all([loadDecoder(), import("./thinning.ts")]);
-      const thin = await thinned(
-        file,
-        picked.map((row) => offset + row),
-      );
-      return thin ? decodeRows(thin, types, 0, picked.length, batchRows) : decodeRows(...input);
+    decodeRows,
+    async decodeForeignRows(parts: ChunkPages[], window: Window) {
+      library ??= await import("./foreign-decoder.ts");
+      return library.decodeForeignRows(parts, window);
     },
     encodeRecords: async (shape: RecordShape, records: object[]) => (await loadRecords()).encodeRecords(shape, records),
     decodeRecords: async (file: Uint8Array) => (await loadRecords()).decodeRecords(file),

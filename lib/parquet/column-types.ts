@@ -18,13 +18,18 @@ export function columnOf({ name, type, id }: Field): Column {
   return { name, type, element: { ...stored, name: Buffer.from(name), repetition_type: optional, field_id: id } };
 }
 
+export function isStoredAsOurs({ name, type, element }: Column): boolean {
+  const ours = type && columnOf({ name, type }).element;
+  return (["type", "type_length", "repetition_type"] as const).every((member) => ours?.[member] === element[member]);
+}
+
 export function parseColumn(element: SchemaElement): Column {
   return { name: Buffer.from(element.name).toString(), type: lakeType(element), element };
 }
 
 type StoredType = Omit<SchemaElement, "name">;
 
-export const optional = 1;
+const optional = 1;
 const converted = { utf8: 0, decimal: 5, date: 6, timestampMicros: 10, int16: 16, int32: 17, int64: 18 };
 const utcMicros = { TIMESTAMP: { isAdjustedToUTC: true, unit: { MICROS: {} } } };
 const int16 = { INTEGER: { bitWidth: 16, isSigned: true } };

@@ -3,8 +3,10 @@ import type { FileRef, Parquet } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
 import { Threads } from "../threads/threads.ts";
 import { briefly, inThreadPool, workerPool } from "./codec-pool.ts";
+import { Decoders } from "./decoders.ts";
 import { unwritable } from "./errors.ts";
 import { readFile, type Selection, unreadable } from "./read-file.ts";
+import { SpareMemory } from "./spare-memory.ts";
 import { describeFile } from "./statistics.ts";
 import { StoredFile } from "./stored-file.ts";
 
@@ -21,11 +23,12 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
   const writing = new MemoryShare({ total: 64 * mebibyte, most: 32 * mebibyte, least: 4 * mebibyte });
   const limits = () => ({ memoryBytes: writing.bytes(), bytes: writing.bytes() * rowGroupPerMemory });
   const reading = new MemoryShare({ total: 16 * mebibyte, most: 16 * mebibyte, least: 2 * mebibyte });
+  const [decoders, memory] = [new Decoders(pool), new SpareMemory()];
 
   async function* read(store: Store, file: FileRef, fields: Field[], selection: Selection): Batches {
     reading.users++;
     try {
-      const context = { pool, shareBytes: reading.bytes, alone: () => reading.users === 1 };
+      const context = { decoders, memory, shareBytes: reading.bytes, alone: () => reading.users === 1 };
       yield* readFile(context, store, file, fields, selection);
     } finally {
       reading.users--;
@@ -63,11 +66,9 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
         throw unreadable("A checkpoint", error);
       }),
 
-    warmUp(purpose) {
-      // A failure is met again by the write or the read.
+    warmUp() {
+      // A failure is met again by the write.
       loadWriter().catch(() => {});
-      if (purpose === "writing") return;
-      briefly(pool, 0, (lease) => lease.run("prepareToRead", [])).catch(() => {});
     },
     close: () => pool.close(),
   };

@@ -1,17 +1,21 @@
+import { setImmediate } from "node:timers/promises";
 import { type Batch, type Batches, type Field, limits, totalRows } from "../core/batch.ts";
 import { TidemarkError } from "../core/errors.ts";
 import type { FileRef } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
+import { totalLength } from "../rows/bytes.ts";
 import { fixedWidth } from "../rows/cells.ts";
 import { nullVector } from "../rows/vectors.ts";
-import { briefly, type CodecPool, type Lease } from "./codec-pool.ts";
 import type { Column } from "./column-types.ts";
+import type { Decoders } from "./decoders.ts";
 import { excerptsOf, within } from "./excerpts.ts";
 import type { RowGroup } from "./file-metadata.ts";
+import type { SpareMemory } from "./spare-memory.ts";
 import { StoredFile } from "./stored-file.ts";
 
 export interface ReadContext {
-  pool: CodecPool;
+  decoders: Decoders;
+  memory: SpareMemory;
   /** About how much to fetch, and to decode, at a time. */
   shareBytes(): number;
   /** Whether this is the only read. */
@@ -95,13 +99,14 @@ function* chosen(all: RowGroup[], { rowGroups, rows }: Selection): Iterable<Part
   }
 }
 
-/** With fewer than one row in so many, it pays to cut them out of their pages before they are decoded. */
+/** Uncompressed. Less is decoded before a thread has started. */
+const heavyBytes = 16 * 1024 * 1024;
+/** With fewer than one row in so many, what is decoded takes little memory, so much can be under way. */
 const scatteredBelow = 8;
-/** Such rows take little memory, and this keeps two codecs busy. */
-const scatteredAhead = 5;
+const scatteredAhead = 8;
 
 async function* readRowGroup(
-  { pool, shareBytes, alone }: ReadContext,
+  { decoders, memory, shareBytes, alone }: ReadContext,
   stored: StoredFile,
   { group, picked }: Part,
   found: Found[],
@@ -119,43 +124,50 @@ async function* readRowGroup(
   const variable = found.filter(({ type }) => type === "string" || type === "binary");
   const variableBytes = variable.reduce((sum, { column }) => sum + group.chunks[column].valueBytes, 0);
   const decodedRowBytes = rowBytes(found) + Math.max(0, variableBytes / group.rows);
-  const columns = found.map(({ column }) => stored.metadata.columns[column]);
-  const readers = await stored.readersOf(
-    found.map(({ column }) => group.chunks[column]),
-    shareBytes(),
-  );
-
-  // The codec decodes some rows while the caller works on those before, if memory allows.
-  const ahead: Promise<Batch[]>[] = [];
   const wanted = { from: picked?.[0] ?? 0, to: picked ? picked[picked.length - 1] + 1 : group.rows };
-  for await (const excerpt of excerptsOf(columns, readers, { rows: group.rows, decodedRowBytes }, wanted)) {
-    // Each window copies the excerpt, so one that is smaller than the excerpt would save nothing.
-    const windows = Math.ceil((excerpt.rows * decodedRowBytes) / Math.max(shareBytes(), 2 * excerpt.file.length));
-    const windowRows = Math.ceil(excerpt.rows / windows);
-    for (let start = 0; start < excerpt.rows; start += windowRows) {
-      const length = Math.min(windowRows, excerpt.rows - start);
-      const inWindow = picked && within(picked, excerpt.first + start, length);
-      if (inWindow?.length === 0) continue;
-      const skipped = inWindow?.[0] ?? 0;
-      const kept = inWindow && within(inWindow, skipped, length);
-      const rows = kept ? kept[kept.length - 1] + 1 : length;
-      const moved = start + length === excerpt.rows ? [excerpt.file.buffer] : [];
-      const bytes = rows * decodedRowBytes;
-      const isSmall = excerpt.file.length <= limits.batchBytes;
-      const isScattered = isSmall && kept !== undefined && kept.length * scatteredBelow < rows;
-      const window = [excerpt.file, types, start + skipped, rows, batchRows] as const;
-      const decode = (lease: Lease) =>
-        isScattered
-          ? lease.run("decodeScatteredRows", [...window, kept], moved)
-          : lease.run("decodeRows", [...window, kept], moved);
-      const decoding = briefly(pool, bytes, decode, isScattered);
+  const pageBytes = found.reduce((sum, { column }) => sum + group.chunks[column].uncompressedBytes, 0);
+  const isHeavy = (pageBytes / group.rows) * (wanted.to - wanted.from) > heavyBytes;
+  const isScattered = picked !== undefined && picked.length * scatteredBelow < wanted.to - wanted.from;
+  const enough = isScattered
+    ? { pageBytes: limits.batchBytes, rows: (scatteredBelow * limits.batchBytes) / decodedRowBytes }
+    : { pageBytes: limits.batchBytes / 2, rows: Math.min(batchRows, limits.batchBytes / 2 / decodedRowBytes) };
+
+  // A thread decodes some rows while the caller works on those before, if memory allows.
+  const ahead: Promise<Batch[]>[] = [];
+  const loan = memory.loan();
+  const columns = found.map(({ column }) => column);
+  const readers = await stored.readersOf(group, columns, shareBytes(), loan.take);
+  for await (const excerpt of excerptsOf(readers, group.rows, wanted, enough)) {
+    // Each window decompresses its pages again, so one that is smaller than they are would save nothing.
+    const storedBytes = totalLength(excerpt.parts.map(({ pages }) => pages));
+    const kept = picked && within(picked, excerpt.first, excerpt.rows);
+    const count = kept?.length ?? excerpt.rows;
+    const windowRows = Math.ceil(
+      count / Math.ceil((count * decodedRowBytes) / Math.max(shareBytes(), 2 * storedBytes)),
+    );
+    for (let start = 0; start < count; start += windowRows) {
+      const last = Math.min(start + windowRows, count) - 1;
+      const [offset, end] = kept ? [kept[start], kept[last] + 1] : [start, last + 1];
+      const window = {
+        types,
+        offset,
+        rows: end - offset,
+        picked: kept && end - offset > last + 1 - start ? within(kept, offset, end - offset) : undefined,
+        batchRows,
+      };
+      const decoding = decoders.decode(excerpt.parts, window, isHeavy);
       // Its failure is met when its turn comes.
       decoding.catch(() => {});
       ahead.push(decoding);
-      const mostAhead = !alone() || bytes > 2 * limits.batchBytes ? 0 : isScattered ? scatteredAhead : 1;
+      const isLarge = windowRows * decodedRowBytes > 2 * limits.batchBytes;
+      const mostAhead = !isHeavy || isLarge ? 0 : isScattered ? scatteredAhead : alone() ? 1 : 0;
+      // Threads are heard from only between turns of the event loop.
+      if (isHeavy) await setImmediate();
       while (ahead.length > mostAhead) yield* drained(await (ahead.shift() as Promise<Batch[]>));
     }
   }
+  // Not after a failure, when a request may still be filling it.
+  loan.giveBack();
   for (const decoding of ahead) yield* drained(await decoding);
 }
 

@@ -1,65 +1,48 @@
-import { readParquet, wasmMemory } from "parquet-wasm";
 import { type Batch, type LakeType, limits, type Vector } from "../core/batch.ts";
 import { bitAt, fixedWidth } from "../rows/cells.ts";
-import { takeRows } from "../rows/filter-rows.ts";
+import { type Plain, plainVector, rowsWithValues } from "../rows/plain-vector.ts";
+import type { ChunkPages } from "./chunk-reader.ts";
+import { decodeColumn } from "./column-decoder.ts";
 
-/**
- * Decodes some rows of a file with columns of these types, into batches within the limits.
- * `picked` keeps only those, counted from `offset`.
- */
+/** Some of the rows in an excerpt's pages. */
+export interface Window {
+  types: LakeType[];
+  offset: number;
+  rows: number;
+  /** Keeps only these, which ascend and are counted from `offset`. */
+  picked?: Int32Array;
+  /** The most that a batch may have. */
+  batchRows: number;
+}
+
+/** A column for each part, which shares no memory with its pages. */
 export function decodeRows(
-  file: Uint8Array,
-  types: LakeType[],
-  offset: number,
-  rows: number,
-  batchRows: number,
-  picked?: Int32Array,
-): Batch[] {
-  const decoded = readParquet(file, { offset, limit: rows, batchSize: rows }).intoFFI();
-  try {
-    const all = decoded.numArrays() === 1 ? viewBatch(decoded.arrayAddr(0), types) : undefined;
-    if (all?.rows !== rows) throw new Error("its pages do not hold the rows that they claim");
-    const whole = picked && picked.length < rows ? takeRows(types, all, picked) : all;
-    const batches: Batch[] = [];
-    for (let from = 0; from < whole.rows; ) {
-      const to = batchEnd(types, whole, from, Math.min(whole.rows, from + batchRows));
-      batches.push({
-        rows: to - from,
-        vectors: whole.vectors.map((view, index) => copyRows(types[index], view, from, to)),
-      });
-      from = to;
-    }
-    return batches;
-  } finally {
-    decoded.free();
+  parts: ChunkPages[],
+  { types, offset, rows, picked = rowsWithValues(rows) }: Window,
+): Plain[] {
+  return parts.map((part, index) => decodeColumn(types[index], part, offset, picked));
+}
+
+export function batchesOf(columns: Plain[], window: Window): Batch[] {
+  const whole = { rows: columns[0].rows, vectors: columns.map((plain) => plainVector(plain)) };
+  // To measure a vector exactly would lay it out, which rows on their way to another file never need.
+  const mostBytes = columns.reduce(
+    (sum, { type, rows, bytes }) => sum + bytes.length + rows * (fixedWidth(type) ?? 4),
+    0,
+  );
+  return whole.rows <= window.batchRows && mostBytes <= limits.batchBytes ? [whole] : withinLimits(whole, window);
+}
+
+export function withinLimits(whole: Batch, { types, batchRows }: Window): Batch[] {
+  const batches: Batch[] = [];
+  for (let from = 0; from < whole.rows; ) {
+    const to = batchEnd(types, whole, from, Math.min(whole.rows, from + batchRows));
+    if (to - from === whole.rows) return [whole];
+    const vectors = whole.vectors.map((vector, index) => copyRows(types[index], vector, from, to));
+    batches.push({ rows: to - from, vectors });
+    from = to;
   }
-}
-
-export function memoryBytes(): number {
-  return wasmMemory().buffer.byteLength;
-}
-
-/** Positions of 32-bit words in an ArrowArray of the C data interface, on wasm32. */
-const arrowArray = { length: 0, nullCount: 2, buffers: 10, children: 11 };
-
-/** Vectors that point into the library's memory, so that each value is copied out only once. */
-function viewBatch(address: number, types: LakeType[]): Batch {
-  const { buffer } = wasmMemory();
-  const words = new Uint32Array(buffer);
-  const word = (base: number, index: number) => words[(base >>> 2) + index];
-  const rows = word(address, arrowArray.length);
-  const vectors = types.map((type, index) => {
-    const array = word(word(address, arrowArray.children), index);
-    const bufferAt = (position: number) => word(word(array, arrowArray.buffers), position);
-    const validity = word(array, arrowArray.nullCount) > 0 ? new Uint8Array(buffer, bufferAt(0)) : undefined;
-    if (type !== "string" && type !== "binary") return { validity, values: new Uint8Array(buffer, bufferAt(1)) };
-    return {
-      validity,
-      offsets: new Int32Array(buffer, bufferAt(1), rows + 1),
-      values: new Uint8Array(buffer, bufferAt(2)),
-    };
-  });
-  return { rows, vectors };
+  return batches;
 }
 
 /** The end of the longest batch within the limits, which has at least one row. */

@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
 import type { FileRef } from "../core/parquet.ts";
 import { fileMissing, type Store } from "../core/store.ts";
-import { ChunkReader } from "./chunk-reader.ts";
-import { type Chunk, type FileMetadata, footerBytes, parseFooter } from "./file-metadata.ts";
+import { type Allocate, ChunkReader } from "./chunk-reader.ts";
+import { type Chunk, type FileMetadata, footerBytes, parseFooter, type RowGroup } from "./file-metadata.ts";
 
 /** A file up to this size is fetched whole, in the request for its footer. */
 const smallFileBytes = 1024 * 1024;
@@ -30,27 +30,36 @@ export class StoredFile {
     readonly metadata: FileMetadata,
   ) {}
 
-  /** Fetches the same share of each chunk, about `budgetBytes` in all, with one request for neighbours. */
-  async readersOf(chunks: Chunk[], budgetBytes: number): Promise<ChunkReader[]> {
+  /** Fetches the same share of each column's chunk, about `budgetBytes` in all, with one request for whole neighbours. */
+  async readersOf(group: RowGroup, columns: number[], budgetBytes: number, allocate: Allocate): Promise<ChunkReader[]> {
+    const chunks = columns.map((column) => group.chunks[column]);
     const share = budgetBytes / chunks.reduce((sum, { bytes }) => sum + bytes, 1);
-    const heads = chunks.map(({ offset, bytes }) => ({
-      offset,
-      bytes: Math.min(bytes, requestBytes, Math.max(cheapBytes, Math.ceil(bytes * share))),
-    }));
-    const spans = spansOver(heads);
-    const contents = await Promise.all(spans.map(({ offset, bytes }) => this.fetch(offset, bytes)));
-    return heads.map(({ offset, bytes }, index) => {
-      const span = spans.findLastIndex((span) => span.offset <= offset);
-      const head = contents[span].subarray(offset - spans[span].offset).subarray(0, bytes);
-      return new ChunkReader(chunks[index], head, this.fetch);
-    });
+    const fetchBytes = ({ bytes }: Chunk) => Math.min(requestBytes, Math.max(cheapBytes, Math.ceil(bytes * share)));
+    const isWhole = (chunk: Chunk) => chunk.bytes <= fetchBytes(chunk) || this.isInTail(chunk.offset);
+    const spans = spansOver(chunks.filter(isWhole));
+    const contents = Promise.all(spans.map(({ offset, bytes }) => this.fetch(offset, bytes, allocate)));
+    const source = { fetch: this.fetch, allocate };
+    return Promise.all(
+      chunks.map(async (chunk, index) => {
+        const reader = new ChunkReader(this.metadata.columns[columns[index]], chunk, source, fetchBytes(chunk));
+        if (!isWhole(chunk)) return reader.start();
+        const span = spans.findLastIndex(({ offset }) => offset <= chunk.offset);
+        return reader.start(
+          (await contents)[span].subarray(chunk.offset - spans[span].offset).subarray(0, chunk.bytes),
+        );
+      }),
+    );
   }
 
-  private readonly fetch = async (offset: number, bytes: number): Promise<Uint8Array> => {
-    const inTail = offset - (this.file.bytes - this.tail.length);
-    if (inTail >= 0) return this.tail.subarray(inTail, inTail + bytes);
-    return this.requests(() => fetchRange(this.store, this.file, offset, bytes));
+  private readonly fetch = async (offset: number, bytes: number, allocate: Allocate): Promise<Uint8Array> => {
+    expectInside(this.file, offset, bytes);
+    if (this.isInTail(offset)) return this.tail.subarray(offset - this.file.bytes).subarray(0, bytes);
+    return this.requests(() => fetchRange(this.store, this.file, offset, bytes, allocate(bytes)));
   };
+
+  private isInTail(offset: number): boolean {
+    return offset >= this.file.bytes - this.tail.length;
+  }
 }
 
 interface Span {
@@ -71,10 +80,20 @@ function spansOver(ranges: Span[]): Span[] {
   return spans;
 }
 
-async function fetchRange(store: Store, file: FileRef, offset: number, bytes: number): Promise<Uint8Array> {
-  if (!(offset >= 0 && bytes >= 0 && offset + bytes <= file.bytes)) throw new Error("its footer points outside it");
-  const content = await store.read(file.path, { offset, bytes });
+async function fetchRange(
+  store: Store,
+  file: FileRef,
+  offset: number,
+  bytes: number,
+  into?: Uint8Array,
+): Promise<Uint8Array> {
+  expectInside(file, offset, bytes);
+  const content = await store.read(file.path, { offset, bytes, into });
   if (!content) throw fileMissing(file.path);
   if (content.length !== bytes) throw new Error(`it is shorter than the ${file.bytes} bytes that were written`);
   return content;
+}
+
+function expectInside(file: FileRef, offset: number, bytes: number): void {
+  if (!(offset >= 0 && bytes >= 0 && offset + bytes <= file.bytes)) throw new Error("its footer points outside it");
 }

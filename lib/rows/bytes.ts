@@ -31,6 +31,11 @@ export function copyBytes(source: DataView, at: number, length: number, target: 
   return to + length;
 }
 
+/** Like `target.set`, which moves a byte at a time when either side is shared between threads. */
+export function copyRun(source: Uint8Array, target: Uint8Array, to: number): void {
+  if (source.length > 0) Buffer.from(target.buffer, target.byteOffset + to, source.length).fill(source);
+}
+
 export function wordsOf(bytes: Uint8Array): Int32Array {
   return new Int32Array(bytes.buffer, bytes.byteOffset, bytes.length >> 2);
 }

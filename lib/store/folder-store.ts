@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { constants } from "node:fs";
 import * as fs from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { checkedPath, fileMissing, type Store, type StoredFile } from "../core/store.ts";
+import { type ByteRange, checkedPath, fileMissing, type Store, type StoredFile } from "../core/store.ts";
 import { folderError } from "./folder-errors.ts";
 
 /** A lake in a folder. Every file is written and flushed under a hidden name, then given its own in one step. */
@@ -17,7 +17,7 @@ const abandonedAfterMs = 24 * 60 * 60 * 1000;
 class FolderStore implements Store {
   constructor(private readonly root: string) {}
 
-  read(path: string, range?: { offset: number; bytes: number }): Promise<Uint8Array | undefined> {
+  read(path: string, range?: ByteRange): Promise<Uint8Array | undefined> {
     return this.at(path, (file) => unlessMissing(readRange(file, range)));
   }
 
@@ -116,12 +116,13 @@ class FolderStore implements Store {
 /** Carries an error of the caller's chunks past the translation of file-system errors. */
 class SourceFailure extends Error {}
 
-async function readRange(file: string, range?: { offset: number; bytes: number }): Promise<Uint8Array> {
+async function readRange(file: string, range?: ByteRange): Promise<Uint8Array> {
   if (!range) return fs.readFile(file);
   const handle = await fs.open(file);
   try {
-    const { size } = await handle.stat();
-    const content = Buffer.allocUnsafeSlow(Math.max(0, Math.min(range.bytes, size - range.offset)));
+    const content =
+      range.into ??
+      Buffer.allocUnsafeSlow(Math.max(0, Math.min(range.bytes, (await handle.stat()).size - range.offset)));
     let filled = 0;
     while (filled < content.length) {
       const { bytesRead } = await handle.read(content, filled, content.length - filled, range.offset + filled);

@@ -134,27 +134,36 @@ describe("reading", () => {
     await expect(rowsOf([id], parquet.read(store, file, [id]))).rejects.toMatchObject({ code: "LAKE_FILE_MISSING" });
   });
 
-  test("damage to any byte never hangs, crashes or harms a write in progress", async () => {
-    const fields = [id, text];
-    const rows = Array.from({ length: 70 }, (_, n) => [n % 7 ? n : null, `v${n % 3}`]);
-    const file = await write(fields, rows);
-    const intact = (await store.read(file.path)) as Uint8Array;
-    const outcomes = new Set();
-    async function* meanwhile() {
-      for (const position of intact.keys()) {
-        yield batchOf([id], [[position]]);
-        const damaged = new Uint8Array(intact).fill(~intact[position], position, position + 1);
-        const reading = rowsOf(fields, parquet.read({ ...store, read: async () => damaged }, file, fields));
-        outcomes.add(
-          await reading
-            .then(({ length }) => length)
-            .catch(({ code, message }) => (/gave up/.test(message) ? `${code}, by a panic` : code)),
-        );
+  test.each([
+    ["read here", undefined, []],
+    ["left to the library", "COMPRESSION uncompressed", ["PARQUET_FAILED, by a panic"]],
+  ])(
+    "damage to any byte of a file that is %s never hangs, crashes or harms a write in progress",
+    async (_, foreign, panics) => {
+      const fields = [id, text];
+      const rows = Array.from({ length: 70 }, (_, n) => [n % 7 ? n : null, `v${n % 3}`]);
+      const ours = await write(fields, rows);
+      const path = foreign ? newPath() : ours.path;
+      if (foreign) await query(`COPY (FROM '$lake/${ours.path}') TO '$lake/${path}' (${foreign})`);
+      const intact = (await store.read(path)) as Uint8Array;
+      const file = { path, bytes: intact.length };
+      const outcomes = new Set();
+      async function* meanwhile() {
+        for (const position of intact.keys()) {
+          yield batchOf([id], [[position]]);
+          const damaged = new Uint8Array(intact).fill(~intact[position], position, position + 1);
+          const reading = rowsOf(fields, parquet.read({ ...store, read: async () => damaged }, file, fields));
+          outcomes.add(
+            await reading
+              .then(({ length }) => length)
+              .catch(({ code, message }) => (/gave up/.test(message) ? `${code}, by a panic` : code)),
+          );
+        }
       }
-    }
-    const written = await parquet.write(store, newPath(), [id], meanwhile());
-    // Pages carry no checksum, so a changed value can go unnoticed.
-    expect(outcomes).toEqual(new Set([70, "PARQUET_FAILED", "PARQUET_FAILED, by a panic"]));
-    expect((await rowsOf([id], parquet.read(store, written, [id]))).flat()).toEqual([...intact.keys()]);
-  });
+      const written = await parquet.write(store, newPath(), [id], meanwhile());
+      // Pages carry no checksum, so a changed value can go unnoticed.
+      expect(outcomes).toEqual(new Set([70, "PARQUET_FAILED", ...panics]));
+      expect((await rowsOf([id], parquet.read(store, written, [id]))).flat()).toEqual([...intact.keys()]);
+    },
+  );
 });

@@ -1,0 +1,176 @@
+// Only the wanted rows are decoded, so a few of them cost little more than decompressing their pages.
+import { isUtf8 } from "node:buffer";
+import type { LakeType } from "../core/batch.ts";
+import { copyBytes, joined, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
+import { lengthBytes, type Plain, plainVector, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
+import { bitsOf } from "../rows/vectors.ts";
+import { type ChunkPages, pageAt } from "./chunk-reader.ts";
+import { countBelow } from "./excerpts.ts";
+import { hybridAt, startsWithOnes } from "./hybrid.ts";
+import { damagedPage, decompressed } from "./snappy.ts";
+import { encodings } from "./thrift.ts";
+
+const [bodies, dictionaries] = [new Scratch(), new Scratch()];
+const [inPage, levelsOf, placesOf, indexesOf, startsOf] = Array.from({ length: 5 }, () => {
+  const scratch = new Scratch();
+  return (count: number) => wordsOf(scratch.take(4 * count));
+});
+
+/** Plain values. */
+interface Values {
+  bytes: Uint8Array;
+  isDictionary?: boolean;
+  /** In a dictionary of strings or binary: where each begins. */
+  starts?: Int32Array;
+}
+
+/** The values of these ascending rows, which are counted from row `offset` of the pages. */
+export function decodeColumn(type: LakeType, part: ChunkPages, offset: number, rows: Int32Array): Plain {
+  const validity = new Uint8Array(Math.ceil(rows.length / 8)).fill(0xff);
+  const pieces: Uint8Array[] = [];
+  let dictionary: Values | undefined;
+  let count = 0;
+  for (let pages = part.pages, first = -offset, done = 0; done < rows.length; ) {
+    const page = pageAt(pages);
+    const end = countBelow(rows, first + page.rows);
+    if (end > done) {
+      const body = decompressed(pages.subarray(page.start, page.end), page.header.uncompressed_page_size, bodies);
+      const levelsEnd = 4 + viewOf(body).getUint32(0, true);
+      const places = placesAmongValues(
+        body.subarray(4, levelsEnd),
+        shifted(rows.subarray(done, end), first),
+        validity,
+        done,
+      );
+      const bytes = body.subarray(levelsEnd);
+      count += places.length;
+      if (places.length > 0 && page.header.data_page_header?.encoding === encodings.plain) {
+        pieces.push(valuesAt(type, { bytes }, places));
+      } else if (places.length > 0) {
+        dictionary ??= dictionaryOf(type, part.dictionary);
+        pieces.push(
+          valuesAt(type, dictionary, hybridAt(bytes.subarray(1), bytes[0], places, indexesOf(places.length))),
+        );
+      }
+    }
+    [pages, first, done] = [pages.subarray(page.end), first + page.rows, end];
+  }
+  const all = pieces.length === 1 ? pieces[0] : joined(pieces);
+  const bytes = type === "boolean" ? bitsOf(all) : all;
+  const plain = { type, rows: rows.length, count, bytes, validity: count < rows.length ? validity : undefined };
+  // A length of 128 or more is no UTF-8 itself.
+  if (type !== "string" || isUtf8(bytes) || isUtf8(plainVector(plain).values)) return plain;
+  throw new Error(`a value of ${part.column.name} is not UTF-8`);
+}
+
+function shifted(rows: Int32Array, first: number): Int32Array {
+  if (first === 0) return rows;
+  const moved = inPage(rows.length);
+  for (let index = 0; index < rows.length; index++) moved[index] = rows[index] - first;
+  return moved;
+}
+
+/** For those of a page's rows that are not NULL. The others have their bits cleared, which begin at `firstBit`. */
+function placesAmongValues(encoded: Uint8Array, rows: Int32Array, validity: Uint8Array, firstBit: number): Int32Array {
+  const span = rows[rows.length - 1] + 1;
+  if (startsWithOnes(encoded, span)) return rows;
+  const levels = hybridAt(encoded, 1, rowsWithValues(span), levelsOf(span));
+  const places = placesOf(rows.length);
+  let count = 0;
+  for (let index = 0, row = 0, place = 0; index < rows.length; index++) {
+    for (const wanted = rows[index]; row < wanted; row++) place += levels[row];
+    // Without a branch, which NULLs would mispredict.
+    places[count] = place;
+    count += levels[row];
+    validity[(firstBit + index) >> 3] ^= (levels[row] ^ 1) << ((firstBit + index) & 7);
+  }
+  return places.subarray(0, count);
+}
+
+function dictionaryOf(type: LakeType, stored: Uint8Array): Values {
+  const { header, start, end } = pageAt(stored);
+  const bytes = decompressed(stored.subarray(start, end), header.uncompressed_page_size, dictionaries);
+  const entries = header.dictionary_page_header?.num_values ?? 0;
+  if (!(entries > 0 && entries <= 8 * bytes.length)) throw damagedPage();
+  const isVariable = type === "string" || type === "binary";
+  return {
+    bytes,
+    isDictionary: true,
+    starts: isVariable ? startsAt(bytes, rowsWithValues(entries), new Int32Array(entries)) : undefined,
+  };
+}
+
+/** A copy, in which a boolean takes a byte. The places ascend, unless they are a dictionary's. */
+function valuesAt(type: LakeType, { bytes, isDictionary, starts }: Values, places: Int32Array): Uint8Array {
+  const [source, width, last] = [viewOf(bytes), plainWidth(type), places.length - 1];
+  if (type === "boolean") return bitsAt(source, places);
+  const isOneRun = !isDictionary && places[last] - places[0] === last;
+  if (width && !isOneRun) return fixedAt(source, width, places);
+  if (width) return copyOf(bytes, places[0] * width, (places[last] + 1) * width);
+  if (starts) return variableAt(source, lookedUp(starts, places));
+  if (!isOneRun) return variableAt(source, startsAt(bytes, places, startsOf(places.length)));
+  const [from, to] = startsAt(bytes, Int32Array.of(places[0], places[last] + 1), startsOf(2));
+  return copyOf(bytes, from, to);
+}
+
+function copyOf(bytes: Uint8Array, from: number, to: number): Uint8Array {
+  if (to > bytes.length) throw damagedPage();
+  return bytes.slice(from, to);
+}
+
+/** Fills `starts` with where the strings in these ascending places begin. */
+function startsAt(plain: Uint8Array, places: Int32Array, starts: Int32Array): Int32Array {
+  const view = viewOf(plain);
+  for (let index = 0, place = 0, at = 0; index < places.length; index++) {
+    for (const wanted = places[index]; place < wanted; place++) at += lengthBytes + view.getUint32(at, true);
+    if (at > plain.length) throw damagedPage();
+    starts[index] = at;
+  }
+  return starts;
+}
+
+function lookedUp(starts: Int32Array, indexes: Int32Array): Int32Array {
+  for (let index = 0; index < indexes.length; index++) {
+    if (indexes[index] >= starts.length) throw damagedPage();
+    indexes[index] = starts[indexes[index]];
+  }
+  return indexes;
+}
+
+function variableAt(source: DataView, starts: Int32Array): Uint8Array {
+  const values = new Uint8Array(variableBytes(source, starts));
+  copyVariable(source, starts, viewOf(values));
+  return values;
+}
+
+function variableBytes(source: DataView, starts: Int32Array): number {
+  let bytes = 0;
+  for (let index = 0; index < starts.length; index++) {
+    const length = lengthBytes + source.getUint32(starts[index], true);
+    if (starts[index] + length > source.byteLength) throw damagedPage();
+    bytes += length;
+  }
+  return bytes;
+}
+
+function copyVariable(source: DataView, starts: Int32Array, target: DataView): void {
+  for (let index = 0, to = 0; index < starts.length; index++) {
+    to = copyBytes(source, starts[index], lengthBytes + source.getInt32(starts[index], true), target, to);
+  }
+}
+
+function fixedAt(source: DataView, width: number, places: Int32Array): Uint8Array {
+  const values = new Uint8Array(width * places.length);
+  const target = viewOf(values);
+  for (let index = 0; index < places.length; index++)
+    copyBytes(source, width * places[index], width, target, width * index);
+  return values;
+}
+
+function bitsAt(source: DataView, places: Int32Array): Uint8Array {
+  const flags = new Uint8Array(places.length);
+  for (let index = 0; index < places.length; index++) {
+    flags[index] = (source.getUint8(places[index] >> 3) >> (places[index] & 7)) & 1;
+  }
+  return flags;
+}

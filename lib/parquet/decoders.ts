@@ -1,0 +1,51 @@
+import { availableParallelism } from "node:os";
+import { type Batch, limits } from "../core/batch.ts";
+import { copyRun, totalLength } from "../rows/bytes.ts";
+import type { ChunkPages } from "./chunk-reader.ts";
+import { briefly, type CodecPool } from "./codec-pool.ts";
+import { batchesOf, decodeRows, type Window } from "./rows-decoder.ts";
+
+/** So many jobs keep a thread busy while the calling thread does one itself. */
+const jobsForEachThread = 3;
+const mostThreads = 3;
+
+/** Chooses where pages are decoded: on another thread while one has room for more, and otherwise on this one. */
+export class Decoders {
+  /** The memory in which a thread is shown a job's pages. Only what is touched takes any. */
+  private readonly free: SharedArrayBuffer[] = [];
+  private unallocated = jobsForEachThread * Math.min(mostThreads, availableParallelism() - 1);
+
+  constructor(private readonly pool: CodecPool) {}
+
+  /** It has done with the pages by the time that it returns its promise. Only a heavy read is worth a thread. */
+  async decode(parts: ChunkPages[], window: Window, isHeavy: boolean): Promise<Batch[]> {
+    const bytes = totalLength(parts.flatMap(({ dictionary, pages }) => [dictionary, pages]));
+    if (parts.some(({ isForeign }) => isForeign)) {
+      const memory = new ArrayBuffer(bytes);
+      const copies = copiedInto(memory, parts);
+      return briefly(this.pool, bytes, (lease) => lease.run("decodeForeignRows", [copies, window], [memory]));
+    }
+    const shared = isHeavy && bytes <= limits.batchBytes ? this.take() : undefined;
+    if (!shared) return batchesOf(decodeRows(parts, window), window);
+    const copies = copiedInto(shared, parts);
+    const decoding = briefly(this.pool, limits.batchBytes, (lease) => lease.run("decodeRows", [copies, window]));
+    return batchesOf(await decoding.finally(() => this.free.push(shared)), window);
+  }
+
+  private take(): SharedArrayBuffer | undefined {
+    if (this.free.length > 0 || this.unallocated === 0) return this.free.pop();
+    this.unallocated--;
+    return new SharedArrayBuffer(limits.batchBytes);
+  }
+}
+
+function copiedInto(buffer: ArrayBufferLike, parts: ChunkPages[]): ChunkPages[] {
+  const memory = new Uint8Array(buffer);
+  let end = 0;
+  function copy(bytes: Uint8Array): Uint8Array {
+    copyRun(bytes, memory, end);
+    end += bytes.length;
+    return memory.subarray(end - bytes.length, end);
+  }
+  return parts.map((part) => ({ ...part, dictionary: copy(part.dictionary), pages: copy(part.pages) }));
+}
