@@ -14,6 +14,7 @@ import type { Store } from "../core/store.ts";
 import { systemRuntime } from "../core/system-runtime.ts";
 import { Lanes } from "../lanes/lanes.ts";
 import type { LaneSetup, ProcessCalls } from "../lanes/messages.ts";
+import { Held } from "../log/held.ts";
 import { type OnLane, rowsWorthAThread } from "../log/lane-work.ts";
 import type { Lake } from "../log/table-lake.ts";
 import { openParquet } from "../parquet/parquet.ts";
@@ -78,7 +79,7 @@ export async function openApp(env: Environment, options: AppOptions = {}): Promi
   const parquet = options.parquet ?? openParquet({ threads });
   const sources = configured.map((configuration) => appSource(configuration, hashKey, options, threads));
   return {
-    lake: { store, parquet, runtime },
+    lake: { store, parquet, runtime, held: new Held() },
     sources,
     async close() {
       await Promise.all([threads.close(), parquet.close(), ...sources.map(({ source }) => source.close())]);

@@ -35,6 +35,8 @@ export interface Candidate {
   tables: { lake: TableLake; absence?: Absence; entry?: TableSummary; head?: Manifest }[];
   /** The newest that was known when the round began. */
   known?: SyncPointNote;
+  /** What `latest.json` held a moment ago, if it has been read. */
+  latest?: SyncPoint;
   /** No table has had a run. */
   isQuiet: boolean;
   /** The source has `notify`. */
@@ -71,7 +73,7 @@ export async function recordSyncPoint(
 
   // Where capture trails the source, the position stands for an earlier time than that of its read.
   const at = timeAfter(through.capturedUntil ?? through.at, [known?.at], 0);
-  const newest = await appendSyncPoint(lake, series, async (previous, sequence) => {
+  const make = async (previous: SyncPoint | undefined, sequence: number) => {
     const isOvertaken = previous && previous.sequence !== known?.sequence && previous.at > at;
     if (isOvertaken || !isSyncPointDue(previous, all)) return undefined;
     const last = lastManifests(previous);
@@ -90,7 +92,8 @@ export async function recordSyncPoint(
       tables: counted,
       leftOut: leftOut.map((it) => ({ ...it, lastManifest: last.get(it.path) })),
     };
-  });
+  };
+  const newest = await appendSyncPoint(lake, series, make, candidate.latest);
   return newest && { report: reportOn(newest), note: noteOn(newest) };
 }
 

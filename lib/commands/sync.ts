@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { mapAtOnce } from "../core/at-once.ts";
+import { mapAtOnce, readAhead } from "../core/at-once.ts";
 import { type Budget, type Claims, unlimited } from "../core/budget.ts";
 import { asTidemarkError, type ErrorReport, hasCode } from "../core/errors.ts";
 import { minuteMs } from "../core/runtime.ts";
@@ -10,8 +10,8 @@ import { isRoundDue } from "../engine/plan/round.ts";
 import { takeRound } from "../engine/round.ts";
 import { deletePassed, listHeads } from "../log/heads.ts";
 import { emptyRegistry } from "../log/registry.ts";
-import { type Summary, type TableSummary, updateSummary } from "../log/summary.ts";
-import { type SyncPointNote, syncPointModes } from "../log/sync-points.ts";
+import { readSummary, type Summary, type SummaryUpdate, type TableSummary, updateSummary } from "../log/summary.ts";
+import { latestSyncPoint, type SyncPoint, type SyncPointNote, syncPointModes } from "../log/sync-points.ts";
 import { type App, type AppSource, requireSources } from "./app.ts";
 import type { Coverage, Notifier, NotifyProblem } from "./notifier.ts";
 import { type Records, readRecords } from "./registration.ts";
@@ -51,6 +51,10 @@ export interface SyncResult {
   notified: Promise<NotifyProblem[]>;
 }
 
+const fewRows = 10_000;
+/** For a file that others write too, and that is read ahead. */
+const freshMs = 1000;
+
 /** Runs until the tables have caught up with the source as it was at the start, or the budget is spent. */
 export async function sync(app: App, options: SyncOptions = {}): Promise<SyncResult> {
   const { source: only } = options;
@@ -74,11 +78,7 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   const fail = (error: unknown): void =>
     void errors.push({ source: source.name, error: asTidemarkError(error).toJSON() });
   let records: Records = { summary: new Map(), registry: emptyRegistry };
-  const save = async (
-    entries: TableSummary[],
-    more?: Parameters<typeof updateSummary>[3],
-    onError = fail,
-  ): Promise<void> => {
+  const save = async (entries: TableSummary[], more?: SummaryUpdate, onError = fail): Promise<void> => {
     // A run in the wrong folder is refused, which is no failure of the lake's tables.
     if (records.registry.isGoverned && !source.configuration.isFromFile) return;
     await updateSummary(store, source.name, entries, { ...more, registry: records.registry }).catch(onError);
@@ -132,6 +132,8 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     const now = isAsked(table);
     const mustLook = now && (selectors || table.summary?.postponed);
     const idleEntry = heads && !mustLook ? ifStillIdle(table, announced(table)[0]?.sequence) : undefined;
+    const { idle, sequence = 0 } = table.summary ?? {};
+    table.isUnannounced = heads && idle && (announced(table)[0]?.sequence ?? 0) <= sequence;
     const onProgress = (progress: Progress): void => options.onProgress?.(table.name, progress);
     return new TableSync(table, idleEntry, {
       budget,
@@ -143,9 +145,14 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     });
   });
   // A table needs no connection while it is busy with storage: about half of the time, and more with few rows.
-  const inTurn = pLimit(source.configuration.maxConnections * (Number.isFinite(budget.rows) ? 5 : 2));
+  const [anyInTurn, largeInTurn] = [5, 2].map((share) => pLimit(source.configuration.maxConnections * share));
+  const inTurn = (each: TableSync): Promise<void> => {
+    const rows = each.table.survey?.observation?.estimatedRows ?? Number.POSITIVE_INFINITY;
+    const run = () => anyInTurn(() => each.run());
+    return Number.isFinite(budget.rows) || rows <= fewRows ? run() : largeInTurn(run);
+  };
   const runIfNeeded = async (each: TableSync): Promise<void> => {
-    if (each.needsRun) await inTurn(() => each.run()).then(() => options.onRunEnd?.(each.table.name));
+    if (each.needsRun) await inTurn(each).then(() => options.onRunEnd?.(each.table.name));
   };
   const ids = new Set(tables.map(({ ref }) => tableId(ref.table)));
   const unselected = [...records.summary.values()].filter(({ table }) => selectors && !ids.has(tableId(table)));
@@ -158,6 +165,11 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   await Promise.all(groups.map((group) => group.take()));
   const runs = new Map(syncs.map((each) => [each, runIfNeeded(each)]));
   const settling = new Map(groups.map((group) => [group.mode, group.settle(runs, runIfNeeded).catch(fail)]));
+  // If every table was observed and found idle, all entries are replaced, whatever the file now holds.
+  const isQuiet = (): boolean => !selectors && !syncs.some((it) => it.hasRun || it.table.survey?.isNotDue);
+  const rereading = Promise.all(runs.values()).then(() =>
+    isQuiet() ? undefined : readAhead(runtime, freshMs, () => readSummary(store, source.name)),
+  );
   const results = await Promise.all(
     syncs.map(async (each) => {
       const { survey, summary } = each.table;
@@ -173,11 +185,12 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
 
   const keep = ({ table }: TableSummary): boolean => selectors !== undefined || ids.has(tableId(table));
   const syncPoints = Object.fromEntries(groups.map(({ mode, known }) => [mode, known]));
+  const current = isQuiet() ? records.summary : await (await rereading)?.();
   await Promise.all([
     save(
       // Another process may have made a table due meanwhile, which its old entry would undo.
       results.flatMap(({ entry }, index) => (syncs[index].table.survey?.isNotDue ? [] : [entry])),
-      { keep, syncPoints, failure },
+      { keep, syncPoints, failure, current },
     ),
     mapAtOnce(results, ({ passed }) => deletePassed(store, passed)),
   ]);
@@ -229,6 +242,7 @@ class Rounds {
   readonly #context: SourceSync;
   readonly #tables: TableSync[];
   #taken = 0;
+  #latest: (() => Promise<SyncPoint | undefined>) | undefined;
   /** Where the last round ended, and the newest sync point that was known before it. */
   #last: Pick<Candidate, "through" | "known"> | undefined;
 
@@ -260,8 +274,10 @@ class Rounds {
 
   /** Follows the first round: waits for the runs, repeats the round while that brings tables in, and records the end. */
   async settle(runs: Map<TableSync, Promise<void>>, runIfNeeded: (table: TableSync) => Promise<void>): Promise<void> {
-    const { budget } = this.#context;
+    const { app, source, budget } = this.#context;
     const joined = this.#tables.filter(({ joinedAt }) => joinedAt !== undefined);
+    const readLatest = () => latestSyncPoint(app.lake.store, { source: source.name, mode: this.mode });
+    if (joined.some(({ needsRun }) => needsRun)) this.#latest = readAhead(app.lake.runtime, freshMs, readLatest);
     await Promise.all(joined.map((each) => runs.get(each)));
     // A load can take hours, and the others' sync point does not wait for it. A failure is met again below.
     const isEarly = budget.mayWait && joined.some(({ hasRun }) => hasRun) && this.#tables.some((it) => it.needsRun);
@@ -277,6 +293,7 @@ class Rounds {
 
   async #record(): Promise<void> {
     const { app, source, syncs, unselected } = this.#context;
+    const latest = await this.#latest?.();
     const [now] = this.#tables.flatMap(({ table }) => table.survey?.observation?.now ?? []);
     const { through, known } = this.#last ?? { through: now, known: this.known };
     // A sync that has had no time for a round, or no answer, knows nothing that the last sync point does not.
@@ -292,7 +309,7 @@ class Rounds {
     const isQuiet = !this.#tables.some(({ hasRun }) => hasRun);
     const { notifier } = this.#context;
     const notifies = notifier !== undefined;
-    const recorded = await recordSyncPoint(app.lake, { series, through, tables, known, isQuiet, notifies });
+    const recorded = await recordSyncPoint(app.lake, { series, through, tables, known, latest, isQuiet, notifies });
     notifier?.send(this.mode);
     this.known = recorded?.note;
     this.report = recorded?.report;

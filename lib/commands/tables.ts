@@ -43,6 +43,8 @@ export interface Table {
   /** Absent when the table was found in the lake alone. */
   survey?: Survey;
   syncPointAt?: string;
+  /** The summary calls it idle, and no later manifest had been announced before the survey. */
+  isUnannounced?: boolean;
 }
 
 /** What the source and the configuration said of a table. Without `resolved`, nothing of it can be read. */
@@ -198,15 +200,19 @@ function scheduleFingerprint({ settings, waiting }: ResolvedTable, listing: List
   return checksumOf([{ ...settings, where: settings.where?.id }, waiting, listing.retentionMs]);
 }
 
-export function headOf({ lake, summary }: Table): Promise<Manifest | undefined> {
-  return lake.log.head(summary?.sequence, summary?.schemaSequence);
+export function headOf({ lake, summary, survey, isUnannounced }: Table): Promise<Manifest | undefined> {
+  // Its changes are about to be committed, and that meets any manifest which has come since the listing.
+  const isTrusted = isUnannounced && survey?.observation?.hasChanges && lake.runtime.nowMs() - survey.atMs < minuteMs;
+  return lake.log.head(summary?.sequence, summary?.schemaSequence, isTrusted);
 }
 
-export function jobOf({ name, lake, source, survey, syncPointAt }: Table): TableJob {
+export function jobOf({ name, lake, source, summary, survey, syncPointAt }: Table): TableJob {
   const { resolved } = survey ?? {};
   const settings = resolved?.settings ?? source.configuration.lakeSettings(lake.table);
   const origin = resolved && { source: source.source, table: resolved };
-  const destination = destinationOf(lake, { ...settings, hash: origin?.source.hash, observation: survey?.observation });
+  const lastSeen = { version: summary?.deltaVersion, isIdle: summary?.idle !== undefined };
+  const knowledge = { hash: origin?.source.hash, observation: survey?.observation, lastSeen };
+  const destination = destinationOf(lake, { ...settings, ...knowledge });
   return { name, lake, settings, origin, destination, syncPointAt, onLane: source.onLane };
 }
 
@@ -231,7 +237,9 @@ export async function runOn(table: Table, goal: Goal, options: TableOptions, ses
   const obstacle = obstacleTo(table);
   try {
     const head = session ? session.newest : obstacle && !summary?.sequence ? undefined : await headOf(table);
-    const seen = session ? { source: session.sourceFacts } : { observation: observationFor(table, head) };
+    const seen = session
+      ? { source: session.sourceFacts, hasJustCommitted: session.hasJustCommitted }
+      : { observation: observationFor(table, head) };
     const known = { head, ...seen, obstacle, wasIdle: summary?.idle !== undefined };
     const filesUncheckedMs = head ? lake.runtime.nowMs() - (summary?.filesCheckedAtMs ?? 0) : 0;
     const run = await runTable(job, goal, {

@@ -1,4 +1,5 @@
 import pLimit from "p-limit";
+import type { Runtime } from "./runtime.ts";
 
 export const requestsAtOnce = 16;
 
@@ -42,6 +43,25 @@ export function batched<T, R>(work: (items: T[]) => Promise<R[]>, atOnce: number
     const first = next.items.length;
     for (const item of items) next.items.push(item);
     return (await next.results).slice(first, first + items.length);
+  };
+}
+
+/**
+ * Starts a read beside other work. Its answer is given once, and only while it is fresh. Undefined leaves the caller to
+ * read again, and so to meet whatever has gone wrong.
+ */
+export function readAhead<T>(
+  runtime: Pick<Runtime, "nowMs">,
+  freshMs: number,
+  read: () => Promise<T>,
+): () => Promise<T | undefined> {
+  const startedAtMs = runtime.nowMs();
+  let reading: Promise<T | undefined> | undefined = read().catch(() => undefined);
+  return async () => {
+    const taken = reading;
+    reading = undefined;
+    const answer = await taken;
+    return runtime.nowMs() - startedAtMs < freshMs ? answer : undefined;
   };
 }
 

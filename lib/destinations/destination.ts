@@ -21,8 +21,15 @@ export interface Destination {
   purge(changes: ChangeStream, budget: Budget): Promise<Done | Unfinished>;
   /** Deletes the table, with all its versions. */
   delete(budget: Budget): Promise<Done | Unfinished>;
-  /** Does what is due, or with `force` all that can be done. The change files are left to `sweep` in lib/log. */
-  maintain(changes: ChangeStream, budget: Budget, options: { force: boolean }): Promise<Maintenance>;
+  /**
+   * Does what is due, or with `force` all that can be done. The change files are left to `sweep` in lib/log.
+   * `onlySmall` follows a publication that has found the work small.
+   */
+  maintain(
+    changes: ChangeStream,
+    budget: Budget,
+    options: { force: boolean; onlySmall?: boolean },
+  ): Promise<Maintenance>;
   /** Fails with DELTA_LOG_DAMAGED when a file that readers need is missing. */
   checkFiles(): Promise<void>;
   /** The current version, for verification. Undefined while the table does not hold the newest generation. */
@@ -46,9 +53,14 @@ export interface Contents {
   unmatchedDeleteAt?: number;
 }
 
-export interface Published extends Contents {
-  kind: "published";
+export interface MaintenanceDue {
   isMaintenanceDue: boolean;
+  /** All that is due is a compaction of a few small files. */
+  isMaintenanceSmall?: boolean;
+}
+
+export interface Published extends Contents, MaintenanceDue {
+  kind: "published";
 }
 
 export type Publication = Published | (Unfinished & Contents);

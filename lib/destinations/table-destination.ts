@@ -37,10 +37,10 @@ export function destinationOf(
       return kind === "published" ? history.purge(changes, budget) : { kind };
     },
     delete: async (budget) => worse(await current.delete(budget), await history.delete(budget)),
-    async maintain(changes, budget, { force }) {
-      const first = await current.maintain(changes, budget, { force });
-      if (!isOn && !(force && (await exists()))) return first;
-      const second = await history.maintain(changes, budget, { force });
+    async maintain(changes, budget, scope) {
+      const first = await current.maintain(changes, budget, scope);
+      if (!isOn && !(scope.force && (await exists()))) return first;
+      const second = await history.maintain(changes, budget, scope);
       return {
         ...worse(first, second),
         publishedThrough: Math.min(first.publishedThrough, (isOn ? second : first).publishedThrough),
@@ -60,7 +60,9 @@ function both(current: Publication, history: Publication): Publication {
   const { version, rows, publishedThrough } = history;
   const contents = { ...current, history: version === undefined ? undefined : { version, rows, publishedThrough } };
   if (current.kind !== "published" || history.kind !== "published") return { ...contents, kind: "unfinished" };
-  return { ...contents, kind: "published", isMaintenanceDue: current.isMaintenanceDue || history.isMaintenanceDue };
+  const due = [current, history].filter(({ isMaintenanceDue }) => isMaintenanceDue);
+  const isMaintenanceSmall = due.every((each) => each.isMaintenanceSmall);
+  return { ...contents, kind: "published", isMaintenanceDue: due.length > 0, isMaintenanceSmall };
 }
 
 function worse(first: Done | Unfinished, second: Done | Unfinished): Done | Unfinished {

@@ -101,6 +101,8 @@ function planSync(state: TableState | undefined, facts: Facts, budget: BudgetLef
   if (verification.kind !== "not-due") return inItsHours(verification);
 
   if (publication.kind === "published" && publication.isMaintenanceDue && !tally.maintained?.done) {
+    const fitsTick = publication.isMaintenanceSmall && !tally.maintained && !budget.isOutOfTime;
+    if (fitsTick && !budget.mayWait) return { kind: "maintain", force: false, onlySmall: true };
     const mayMaintain = budget.mayWait && !tally.maintained && !tally.refusedClaims.includes("maintain");
     return mayMaintain
       ? { kind: "maintain", force: false, claim: "maintain" }

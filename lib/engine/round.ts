@@ -64,8 +64,12 @@ export async function takeRound(
     const planned = await planReads(members, isWanted, options);
     if (planned.reads.length === 0) return withoutRead(planned.members, earlier);
 
+    // The destinations' reads overlap the source's, and the commits.
+    const prefetching = Promise.all(
+      planned.reads.slice(0, filesAtOnce).map(({ session }) => session.job.destination.prefetch(session.changes)),
+    );
     const { windows, through: read } = await readAll(source, planned.reads, options);
-    if (!read) return undefined;
+    if (!read) return prefetching.then(() => undefined);
     const isRead = new Set(planned.reads.map(({ member }) => member));
     // If nothing has committed since a table was seen unchanged, the round stands for that moment.
     const isAtRead = ({ observation }: Member): boolean => observation.now.position === read.position;
@@ -75,6 +79,7 @@ export async function takeRound(
     const others = planned.members.filter((member) => !quiet.has(member));
     const checking = observe(source, others, { ...read, at }).then((answered) => [...answered, ...quiet]);
     const isIn = await mapAtOnce(windows, (window) => commit(window, through, checking));
+    await prefetching;
     const unread = (await checking).filter((member) => !isRead.has(member));
     const joined = windows.flatMap(({ member }, index) => (isIn[index] ? [member] : []));
 
@@ -153,10 +158,6 @@ async function readAll(
     return { observation, schema: state.schema, after: state.watermark.position, rows: rows * pages };
   });
   const round = source.openRound(requests, reads[0].patienceMs);
-  // The destinations' reads overlap the source's.
-  const prefetching = reads
-    .slice(0, filesAtOnce)
-    .map(({ session }) => session.job.destination.prefetch(session.changes));
 
   async function readOne([index, read]: [number, Read]): Promise<Written[]> {
     const { session } = read;
@@ -173,7 +174,6 @@ async function readAll(
   }
   const windows = (await mapAtOnce([...reads.entries()], readOne, filesAtOnce)).flat();
   round.close();
-  await Promise.all(prefetching);
   return { windows, through: windows[0]?.written[0].through };
 }
 

@@ -30,6 +30,7 @@ export interface RunOptions extends Pick<Facts, "obstacle" | "wasIdle" | "filesU
   /** For a run that goes on from a round, or from an earlier run of the same sync. */
   tally?: Tally;
   source?: SourceFacts;
+  hasJustCommitted?: boolean;
   onProgress?(progress: Progress): void;
 }
 
@@ -77,7 +78,9 @@ export async function runTable(job: TableJob, goal: Goal, options: RunOptions): 
     // Lanes reserve for themselves, and would wait for what is held here.
     if (isAlone && step.kind === "read-in-lanes") return undefined;
     const { completions } = bytes;
-    const work = () => (step.claim ? takeUnderClaim(session, step, step.claim) : take(session, step));
+    const isFresh = session.hasJustCommitted && !claims;
+    session.hasJustCommitted = false;
+    const work = () => (step.claim ? takeUnderClaim(session, step, step.claim, isFresh) : take(session, step));
     try {
       await (isAlone ? work() : bytes.shared(work));
     } catch (error) {
@@ -106,14 +109,14 @@ export async function runTable(job: TableJob, goal: Goal, options: RunOptions): 
     return { kind: "unfinished", backlog: 1 };
   }
 
-  async function takeUnderClaim(session: Session, step: Step, name: string): Promise<void> {
+  async function takeUnderClaim(session: Session, step: Step, name: string, isFresh: boolean): Promise<void> {
     claimsInHand.add(name);
     let claim: Awaited<ReturnType<Claims["claim"]>>;
     try {
       claim = await claims?.claim(`${job.lake.paths.work}/${name}`);
       if (claims && !claim) emit({ kind: "claim-refused", claim: name });
       // Whoever held the claim before may have done the work.
-      else if (!(await session.refresh())) await take(session, step);
+      else if (isFresh || !(await session.refresh())) await take(session, step);
     } finally {
       claimsInHand.delete(name);
       await claim?.release();
@@ -129,6 +132,7 @@ export async function runTable(job: TableJob, goal: Goal, options: RunOptions): 
   }
 
   const session = new Session(job, budget, emit, head, source);
+  session.hasJustCommitted = options.hasJustCommitted === true;
   // The destination's reads overlap the source's, where a small change is all that is expected.
   const prefetching =
     goal.kind === "sync" && wasIdle && observation?.hasChanges && job.destination.prefetch(session.changes);

@@ -43,6 +43,8 @@ export class Session {
   readonly emit: (event: RunEvent) => void;
   /** Only an observation newer than the head can be judged against it, so another writer's commit drops this. */
   sourceFacts: SourceFacts | undefined;
+  /** Its last step has committed the head, which shows as well as a request would that there is no newer one. */
+  hasJustCommitted = false;
   #head: Manifest | undefined;
 
   constructor(job: TableJob, budget: Budget, emit: Session["emit"], head?: Manifest, sourceFacts?: SourceFacts) {
@@ -154,6 +156,7 @@ export class Session {
         this.sourceFacts = observation && { observation, isPartial, predatesCommit: true };
         this.emit({ kind: "committed", manifest: outcome.head, previous: this.#head });
         this.#head = outcome.head;
+        this.hasJustCommitted = true;
         return true;
       }
       this.#head = await log.head(outcome.winner);

@@ -7,6 +7,7 @@ import type { Position } from "../core/source.ts";
 import { fileMissing } from "../core/store.ts";
 import { KeyBoundsTracker } from "../rows/key-bounds.ts";
 import { ascendingIntegers, nullVector, repeatedInteger, repeatedLong, repeatedText } from "../rows/vectors.ts";
+import { holdFile, recording } from "./held.ts";
 import { batchNumber, type ChangeFile } from "./manifest.ts";
 import { changeFileName, type FilePurpose } from "./paths.ts";
 import { changeFileRef, type TableFiles, type TableLake } from "./table-lake.ts";
@@ -52,8 +53,10 @@ export async function writeChangeFile(lake: TableLake, spec: ChangeFileSpec, bat
   const name = changeFileName(spec);
   const allFields = [...fields, operationField, ...spec.captureFields, ...orderFields];
   try {
-    const written = await lake.parquet.write(lake.store, `${lake.paths.changes}/${name}`, allFields, numbered());
+    const { store, content } = recording(lake.store);
+    const written = await lake.parquet.write(store, `${lake.paths.changes}/${name}`, allFields, numbered());
     lake.intactFiles.set(name, written.crc32);
+    holdFile(lake.held, written, content());
     return [{ ...written, path: name, tombstones, keyBounds: bounds.bounds() }];
   } finally {
     await source.return?.();

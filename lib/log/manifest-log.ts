@@ -39,22 +39,24 @@ export class ManifestLog {
 
   /**
    * The newest manifest. Starting from one already read, or from a guess at its number, saves requests.
-   * A guess at the number of the one that holds its schema saves a round trip.
+   * A guess at the number of the one that holds its schema saves a round trip. Until anything else is known, a trusted guess is taken for the newest.
    */
-  async head(hint: Manifest | number = 0, schemaHint?: number): Promise<Manifest | undefined> {
+  async head(hint: Manifest | number = 0, schemaHint?: number, isTrusted = false): Promise<Manifest | undefined> {
     if (typeof hint !== "number") this.#admit(hint);
-    const head = await (typeof hint === "number" ? this.#newestNear(hint, schemaHint) : this.#newestFrom(hint));
+    const head = await (typeof hint === "number"
+      ? this.#newestNear(hint, schemaHint, isTrusted)
+      : this.#newestFrom(hint));
     if (head) this.#heads.set(this.#paths.manifests, head);
     return head;
   }
 
-  async #newestNear(guess: number, schemaGuess: number | undefined): Promise<Manifest | undefined> {
+  async #newestNear(guess: number, schemaGuess: number | undefined, isTrusted: boolean): Promise<Manifest | undefined> {
     if (guess === 0) return this.#newestFrom(undefined);
     const needsSchema = schemaGuess && !this.#atHand().some((known) => schemaHolder(known).sequence === schemaGuess);
     // The guess is usually right, and then one round trip shows it. A wrong guess at the schema harms nothing.
     const [guessed, next] = await Promise.all([
       this.find(guess),
-      this.find(guess + 1),
+      isTrusted && this.#recent.size === 0 ? undefined : this.find(guess + 1),
       needsSchema && this.#fetchHolder(schemaGuess).catch(() => {}),
     ]);
     if (!guessed) return this.#newestFrom(undefined);

@@ -116,15 +116,22 @@ export async function readSummary(store: Store, source: string): Promise<Summary
   return Object.assign(new Map(entries.map((entry) => [tableId(entry.table), entry])), copies);
 }
 
-/** Merges into the file as it is now, since other workers write it too. `keep` drops tables that are no longer synced. */
+export interface SummaryUpdate extends Copies {
+  /** Drops the tables that are no longer synced. */
+  keep?(entry: TableSummary): boolean;
+  /** Saves reading the file. */
+  current?: Summary;
+}
+
+/** Merges into the file as it is now, since other workers write it too. */
 export async function updateSummary(
   store: Store,
   source: string,
   entries: TableSummary[],
-  changes: { keep?: (entry: TableSummary) => boolean } & Copies = {},
+  changes: SummaryUpdate = {},
 ): Promise<void> {
-  const { keep, registry, syncPoints: notes } = changes;
-  const summary = await readSummary(store, source);
+  const { keep, registry, syncPoints: notes, current } = changes;
+  const summary = current ?? (await readSummary(store, source));
   for (const entry of entries) {
     const id = tableId(entry.table);
     const other = summary.get(id);

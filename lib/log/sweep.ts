@@ -25,6 +25,25 @@ export interface CleanUp {
   againAtMs?: number;
 }
 
+/** The process remembers its time, and so need not read it again that day. */
+export class CleanUpRecord<T extends CleanUp> extends WorkRecord<T> {
+  override async read(lake: TableFiles): Promise<T | undefined> {
+    const last = await super.read(lake);
+    lake.held?.put(this.path(lake), last?.atMs);
+    return last;
+  }
+
+  override write(lake: TableFiles, value: T): Promise<void> {
+    lake.held?.put(this.path(lake), value.atMs);
+    return super.write(lake, value);
+  }
+
+  /** Whether it is known without a request that no clean-up is due. */
+  isTooEarly(lake: TableFiles, createdAtMs: number): boolean {
+    return lake.runtime.nowMs() - (lake.held?.get<number>(this.path(lake)) ?? createdAtMs) < dayMs;
+  }
+}
+
 export interface SweepOptions {
   /** Sweep now, and the table's whole history. */
   force: boolean;
@@ -36,15 +55,19 @@ export interface SweepOptions {
 /** `filesRetired` counts the change files of superseded generations. */
 export type Sweep = (Done | Unfinished) & { filesSwept: number; filesRetired: number };
 
-const sweepRecord = new WorkRecord<CleanUp & { sweptThrough: number; retiredBefore: number }>("sweep");
+export const nothingSwept: Sweep = { kind: "done", filesSwept: 0, filesRetired: 0 };
+
+const sweepRecord = new CleanUpRecord<CleanUp & { sweptThrough: number; retiredBefore: number }>("sweep");
 
 const piecesPerDeadlineCheck = 256;
 
 /** A sweep has to list a whole generation. It waits for this share of it to be new, so its cost per commit is flat. */
 const newShareToSweep = 0.01;
 
-/** One read as a rule, which can run beside those of publishing. */
+/** At most one read as a rule, which can run beside those of publishing. */
 export async function isSweepDue(lake: TableLake, head: Manifest): Promise<boolean> {
+  const { number, from } = head.state.generation;
+  if (sweepRecord.isTooEarly(lake, number === 1 ? Date.parse(from.at) : 0)) return false;
   return isDueAfter(lake, head, await sweepRecord.read(lake));
 }
 
@@ -58,7 +81,7 @@ export async function sweep(
   const { force, keepGenerationsMs: keepMs } = options;
   const last = await sweepRecord.read(lake);
   const isDue = await isDueAfter(lake, head, last);
-  if (!isDue && !force) return { kind: "done", filesSwept: 0, filesRetired: 0 };
+  if (!isDue && !force) return nothingSwept;
 
   const { sweptThrough = 0, retiredBefore = 1 } = force ? {} : (last ?? {});
   const age = head.sequence - head.state.generation.firstSequence + 1;

@@ -115,13 +115,15 @@ export function latestSyncPoint(store: Store, series: Series): Promise<SyncPoint
 /**
  * Records what `make` gives, and answers with the newest sync point. After another writer's, or a lost response to
  * our own, `make` is asked again about that one. It gives undefined when it has nothing to add.
+ * `readAhead` is `latest.json`, if that has just been read.
  */
 export async function appendSyncPoint(
   { store, runtime }: Lake,
   series: Series,
   make: (previous: SyncPoint | undefined, sequence: number) => Promise<SyncPointContents | undefined>,
+  readAhead?: SyncPoint,
 ): Promise<SyncPoint | undefined> {
-  const latest = await latestSyncPoint(store, series);
+  const latest = readAhead ?? (await latestSyncPoint(store, series));
   // The numbers after an old one may be free only because their sync points have expired.
   const isRecent = latest && runtime.nowMs() < Date.parse(latest.keptUntil) - dayMs;
   let sequence = isRecent ? latest.sequence : ((await listSyncPoints(store, series)).at(-1)?.sequence ?? 0);

@@ -2,6 +2,7 @@ import type { FileRef, Parquet } from "../core/parquet.ts";
 import type { Runtime } from "../core/runtime.ts";
 import type { TableName } from "../core/schema.ts";
 import type { Store } from "../core/store.ts";
+import type { Held } from "./held.ts";
 import { ManifestLog } from "./manifest-log.ts";
 import { type TablePaths, tableFolder, tablePaths } from "./paths.ts";
 import type { RegisteredTable } from "./registry.ts";
@@ -10,6 +11,8 @@ export interface Lake {
   store: Store;
   parquet: Parquet;
   runtime: Runtime;
+  /** Absent for work that must see the files as they are stored. */
+  held?: Held;
 }
 
 /** One table's part of the lake. */

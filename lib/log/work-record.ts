@@ -11,19 +11,19 @@ export class WorkRecord<T extends object> {
   }
 
   async read(lake: TableFiles): Promise<T | undefined> {
-    const content = await lake.store.read(this.#path(lake));
+    const content = await lake.store.read(this.path(lake));
     return content && unseal<T>(content);
   }
 
   write(lake: TableFiles, value: T): Promise<void> {
-    return lake.store.overwrite(this.#path(lake), seal(value));
+    return lake.store.overwrite(this.path(lake), seal(value));
   }
 
   delete(lake: TableFiles): Promise<void> {
-    return lake.store.delete(this.#path(lake));
+    return lake.store.delete(this.path(lake));
   }
 
-  #path(lake: TableFiles): string {
+  protected path(lake: TableFiles): string {
     return `${lake.paths.work}/${this.#name}.json`;
   }
 }

@@ -30,9 +30,9 @@ inBothIsolations(test, () => {
     "a watermark that expires between its check and the read gives a reload",
     async ({ database, store, sync, lake }) => {
       await database.run("DELETE dbo.t WHERE id = 1");
-      // The look for a newer manifest comes after the poll, and before the read.
-      const lookForNewer = new RegExp(`manifests/dbo/t/0+${(await lake.manifests("dbo.t")).length + 1}\\.json`);
-      store.after("read", lookForNewer, () => database.run("EXEC standin.expire_changes"));
+      // The newest manifest is fetched after the poll, and before the read.
+      const newest = new RegExp(`manifests/dbo/t/0+${(await lake.manifests("dbo.t")).length}\\.json`);
+      store.after("read", newest, () => database.run("EXEC standin.expire_changes"));
       await expectReload({ sync, lake }, "expired", [twoRows[1]]);
     },
   );

@@ -1,15 +1,17 @@
+import { crc32 } from "node:zlib";
 import { groupsOf, mapAtOnce, requestsAtOnce } from "../../core/at-once.ts";
 import type { Batch, Batches, Field } from "../../core/batch.ts";
 import { hasCode, TidemarkError } from "../../core/errors.ts";
 import type { FileRef } from "../../core/parquet.ts";
-import type { StoredFile } from "../../core/store.ts";
+import type { Store, StoredFile } from "../../core/store.ts";
 import { expectIntact } from "../../log/change-file.ts";
+import { heldFile, holdFile, mostHeldFileBytes, serving } from "../../log/held.ts";
 import type { TableFiles } from "../../log/table-lake.ts";
 import { filterRows } from "../../rows/filter-rows.ts";
 import { RowSet } from "../../rows/row-set.ts";
 import { damaged, logFolder } from "./log/log-files.ts";
 import { decodeFrame, framingBytes, vectorFileName } from "./protocol/deletion-vector.ts";
-import type { DataFile } from "./protocol/table.ts";
+import type { DataFile, DeletionVector } from "./protocol/table.ts";
 
 export function dataFileRef(lake: TableFiles, file: DataFile): FileRef {
   return { path: `${file.isChangeFile ? lake.paths.changes : lake.paths.delta}/${file.path}`, bytes: file.bytes };
@@ -27,16 +29,38 @@ export async function readMask(lake: TableFiles, file: DataFile, frame?: Uint8Ar
   if (!vector) return new RowSet(file.rows);
   const path = `${lake.paths.delta}/${vectorFileName(vector)}`;
   const range = { offset: vector.offset ?? 0, bytes: vector.sizeInBytes + framingBytes };
-  const content = frame ?? (await lake.store.read(path, range));
+  const content = frame ?? lake.held?.get<Uint8Array>(maskKey(lake, vector)) ?? (await lake.store.read(path, range));
   const mask = content && (await decodeFrame(content, vector, file.rows));
   if (!mask) throw damaged(lake, path);
+  if (!frame) holdMask(lake, vector, content);
   return mask;
+}
+
+export function holdMask(lake: TableFiles, vector: DeletionVector, frame: Uint8Array): void {
+  lake.held?.put(maskKey(lake, vector), frame, frame.length);
+}
+
+function maskKey(lake: TableFiles, vector: DeletionVector): string {
+  return `${lake.paths.delta}/${vectorFileName(vector)} ${vector.offset}`;
+}
+
+/** A small file, whole and held. Undefined for any other, and for one that is not as it should be. */
+export async function smallContent(lake: TableFiles, file: DataFile): Promise<Uint8Array | undefined> {
+  const isUnchecked = file.isChangeFile && file.crc32 === undefined;
+  if (!lake.held || file.bytes > mostHeldFileBytes || isUnchecked) return undefined;
+  const ref = { ...dataFileRef(lake, file), crc32: file.isChangeFile ? file.crc32 : undefined };
+  const known = heldFile(lake.held, ref);
+  if (known) return known;
+  const content = await lake.store.read(ref.path, { offset: 0, bytes: file.bytes });
+  if (content?.length !== file.bytes || (file.isChangeFile && crc32(content) !== file.crc32)) return undefined;
+  holdFile(lake.held, ref, content);
+  return content;
 }
 
 /** Every row, masked or not. Each batch comes with the number of its first row. */
 export async function* readRows(lake: TableFiles, file: DataFile, fields: Field[]): AsyncGenerator<[Batch, number]> {
   let rows = 0;
-  for await (const batch of checked(lake, file, (ref) => lake.parquet.read(lake.store, ref, fields))) {
+  for await (const batch of checked(lake, file, (store, ref) => lake.parquet.read(store, ref, fields))) {
     const first = rows;
     rows += batch.rows;
     yield [batch, first];
@@ -53,18 +77,19 @@ export async function* readRowsAt(
 ): AsyncGenerator<[Batch, number]> {
   if (rows.length === 0) return;
   let done = 0;
-  for await (const batch of checked(lake, file, (ref) => lake.parquet.readAt(lake.store, ref, fields, rows))) {
+  for await (const batch of checked(lake, file, (store, ref) => lake.parquet.readAt(store, ref, fields, rows))) {
     const first = done;
     done += batch.rows;
     yield [batch, first];
   }
 }
 
-async function* checked(lake: TableFiles, file: DataFile, read: (ref: FileRef) => Batches): Batches {
+async function* checked(lake: TableFiles, file: DataFile, read: (store: Store, ref: FileRef) => Batches): Batches {
   const ref = dataFileRef(lake, file);
-  if (file.isChangeFile) await expectIntact(lake, file);
+  const content = await smallContent(lake, file);
+  if (file.isChangeFile && !content) await expectIntact(lake, file);
   try {
-    yield* read(ref);
+    yield* read(serving(lake.store, content), ref);
   } catch (error) {
     const rebuildMendsIt = !file.isChangeFile && hasCode(error, "LAKE_FILE_MISSING", "PARQUET_FAILED");
     throw rebuildMendsIt ? damaged(lake, ref.path, error) : error;

@@ -1,3 +1,4 @@
+import { readAhead } from "../../core/at-once.ts";
 import type { Budget } from "../../core/budget.ts";
 import { invariant } from "../../core/errors.ts";
 import { minuteMs } from "../../core/runtime.ts";
@@ -6,13 +7,14 @@ import type { TableFiles } from "../../log/table-lake.ts";
 import type { Contents, Destination, Publication } from "../destination.ts";
 import type { FileTarget } from "./compaction-plan.ts";
 import { listDataFolder, namesOf } from "./data-files.ts";
+import { type DeltaState, holdVersion, type LastSeen, readState } from "./delta-state.ts";
 import { currentRows, type Layout } from "./layout.ts";
 import { completeLog } from "./log/commit.ts";
 import { damaged, isOvertaken } from "./log/log-files.ts";
-import { noTable, openLatest, salvage } from "./log/snapshot.ts";
-import { isMaintenanceDue, type LastVacuum, maintain, vacuumRecord } from "./maintenance/maintain.ts";
+import { noTable, openLatest } from "./log/snapshot.ts";
+import { compactIfSmall, maintain, maintenanceDue } from "./maintenance/maintain.ts";
 import { deleteAllBut, purge } from "./maintenance/purge.ts";
-import { attemptNumber, type Draft, draftRecord, rebuildRequest } from "./merge/draft.ts";
+import { rebuildRequest } from "./merge/draft.ts";
 import { merge } from "./merge/merge.ts";
 import { openPinned, pin } from "./pin.ts";
 import { loadBitmaps } from "./protocol/deletion-vector.ts";
@@ -26,37 +28,55 @@ export interface DeltaOptions {
   /** How many changed keys to hold in memory at once. Unless set, it follows from the key's width. */
   keysAtOnce?: number;
   fileTarget?: FileTarget;
+  lastSeen?: LastSeen;
 }
 
 /** A Delta Lake table: of the current rows, unless it is given another layout. */
 export function deltaTable(lake: TableFiles, settings: DeltaOptions = {}, layout = currentRows): Destination {
   const options = { ...settings, layout };
-  let prefetched: { state: Promise<DeltaState | undefined>; atMs: number } | undefined;
+  // Whatever looks for damage, or mends it, goes by the files as they are stored.
+  const stored = { ...lake, held: undefined };
+  let shown: Snapshot | undefined;
+  let prefetched: (() => Promise<DeltaState | undefined>) | undefined;
+
+  function forget(): void {
+    shown = undefined;
+    for (const folder of [lake.paths.delta, lake.paths.changes]) lake.held?.forget(folder);
+  }
 
   /** Once, and only where nothing unusual is under way. If the table has moved since, the commit loses a race. */
   async function takePrefetched(): Promise<DeltaState | undefined> {
-    const taken = prefetched;
-    prefetched = undefined;
-    const state = await taken?.state;
-    const isRecent = taken && lake.runtime.nowMs() - taken.atMs < minuteMs;
-    return isRecent && state?.published && !state.isRebuild && !state.saved ? state : undefined;
+    const state = await prefetched?.();
+    return state?.published && !state.isRebuild && !state.saved ? state : undefined;
   }
 
   return {
     async prefetch(changes) {
-      // Whatever went wrong is met again by `publish`.
-      prefetched = { state: readState(lake, changes).catch(() => undefined), atMs: lake.runtime.nowMs() };
-      if ((await prefetched.state)?.snapshot?.deletionVectors) await loadBitmaps().catch(() => {});
+      const reading = readState(lake, changes, options.lastSeen);
+      prefetched = readAhead(lake.runtime, minuteMs, () => reading);
+      await reading.then(({ snapshot }) => (snapshot?.deletionVectors ? loadBitmaps() : undefined)).catch(() => {});
     },
-    publish: async (changes, budget) => publish(lake, changes, budget, options, await takePrefetched()),
+    async publish(changes, budget) {
+      const { publication, snapshot } = await publish(lake, changes, budget, options, await takePrefetched());
+      shown = snapshot;
+      return publication;
+    },
     async rebuild(changes, budget) {
       invariant(changes.through > 0, "a table is loaded before it is rebuilt");
       if (layout.existsFor(changes.last)) await rebuildRequest.write(lake, { requestedAtMs: lake.runtime.nowMs() });
-      return publish(lake, changes, budget, options);
+      forget();
+      return (await publish(stored, changes, budget, { ...options, lastSeen: undefined })).publication;
     },
-    purge: (changes, { deadline }) => purge(lake, changes, layout, deadline),
-    delete: ({ deadline }) => deleteAllBut(lake, undefined, deadline),
-    maintain: (changes, { deadline }, { force }) => maintain(lake, changes, { ...options, deadline, force }),
+    purge: (changes, { deadline }) => purge(lake, changes, layout, deadline).finally(forget),
+    delete: ({ deadline }) => deleteAllBut(lake, undefined, deadline).finally(forget),
+    async maintain(changes, { deadline }, { force, onlySmall }) {
+      if (!onlySmall) return maintain(lake, changes, { ...options, deadline, force }).finally(() => holdVersion(lake));
+      if (!shown)
+        return { kind: "unfinished", publishedThrough: 0, filesCompacted: 0, filesVacuumed: 0, logFilesExpired: 0 };
+      const { maintenance, snapshot } = await compactIfSmall(lake, changes, shown, layout);
+      holdVersion(lake, snapshot);
+      return maintenance;
+    },
     async checkFiles() {
       const snapshot = await openLatest(lake);
       const stored = await listDataFolder(lake);
@@ -65,20 +85,9 @@ export function deltaTable(lake: TableFiles, settings: DeltaOptions = {}, layout
       if (missing && !(await isOvertaken(lake, snapshot ?? noTable)))
         throw damaged(lake, `${lake.paths.delta}/${missing}`);
     },
-    pin: (changes) => pin(lake, changes, layout),
-    open: (file) => openPinned(lake, file),
+    pin: (changes) => pin(stored, changes, layout),
+    open: (file) => openPinned(stored, file),
   };
-}
-
-/** The Delta log and the work records, read together. */
-interface DeltaState {
-  /** Absent when there is no table, or when a rebuild finds it damaged. */
-  snapshot?: Snapshot;
-  base: Base;
-  published?: StreamEntry;
-  isRebuild: boolean;
-  saved?: Draft;
-  lastVacuum?: LastVacuum;
 }
 
 async function publish(
@@ -87,11 +96,15 @@ async function publish(
   { deadline }: Budget,
   options: DeltaOptions & { layout: Layout },
   prefetched?: DeltaState,
-): Promise<Publication> {
-  const { layout } = options;
-  if (changes.through === 0) return { kind: "published", ...contentsOf(undefined), isMaintenanceDue: false };
+): Promise<{ publication: Publication; snapshot?: Snapshot }> {
+  const { layout, lastSeen } = options;
+  if (changes.through === 0)
+    return { publication: { kind: "published", ...contentsOf(undefined), isMaintenanceDue: false } };
   for (let isFirstTry = true; ; isFirstTry = false) {
-    const state = (isFirstTry && prefetched) || (await readState(lake, changes));
+    let state = (isFirstTry && prefetched) || (await readState(lake, changes, isFirstTry ? lastSeen : undefined));
+    // Only a commit on top of a held version shows that it was the newest.
+    if (state.isHeld && (state.published?.sequence ?? 0) >= changes.through)
+      state = await readState(lake, changes, { version: state.base.version, isIdle: false });
     const { snapshot, lastVacuum } = state;
     const target = await targetOf(changes, state);
     const deletionVectors = options.deletionVectors ?? snapshot?.deletionVectors ?? true;
@@ -103,42 +116,25 @@ async function publish(
     const published = (table: Snapshot | undefined): Publication => ({
       kind: "published",
       ...contentsOf(table),
-      isMaintenanceDue: isMaintenanceDue(table, lastVacuum, lake.runtime.nowMs(), layout),
+      ...maintenanceDue(table, lastVacuum, lake.runtime.nowMs(), layout),
     });
 
     if (!layout.existsFor(target)) {
       // The table that it had while it had a key is still vacuumed.
       const old = published(snapshot && { ...snapshot, files: [], progress: noProgress });
-      return { ...old, version: undefined, publishedThrough: target.sequence };
+      return { publication: { ...old, version: undefined, publishedThrough: target.sequence } };
     }
     const settings = { layout, deletionVectors, changeFeed, keysAtOnce: options.keysAtOnce };
     const job = { ...state, ...settings, changes, target: changeFeed ? firstStop(state, target) : target, deadline };
     const mustMerge = !snapshot || state.isRebuild || !isCurrent(snapshot);
     const mayMerge = isFirstTry || !deadline.passed();
     const merged = !mustMerge ? snapshot : mayMerge ? await merge(lake, job) : "paused";
-    if (merged === "paused") return { kind: "unfinished", ...contentsOf(snapshot) };
+    if (merged === "paused") return { publication: { kind: "unfinished", ...contentsOf(snapshot) } };
     const completed = merged && isCurrent(merged) && (await completeLog(lake, merged));
-    if (completed) return published(completed);
+    if (!completed) continue;
+    holdVersion(lake, completed);
+    return { publication: published(completed), snapshot: completed };
   }
-}
-
-async function readState(lake: TableFiles, changes: ChangeStream): Promise<DeltaState> {
-  const opening = openLatest(lake);
-  const [request, saved, lastVacuum, [opened]] = await Promise.all([
-    rebuildRequest.read(lake),
-    draftRecord.read(lake),
-    vacuumRecord.read(lake),
-    Promise.allSettled([opening]),
-  ]);
-  const found = request && opened.status === "rejected" ? undefined : await opening;
-  const entry = found && (await changes.find(found.progress.publishedThrough));
-  // That manifest may have been deleted, and another may have taken its number. Then all rows are replaced.
-  const published = entry && attemptNumber(entry) === found?.progress.publishedAttempt ? entry : undefined;
-  const snapshot = found && !published ? { ...found, progress: noProgress } : found;
-  const base = request ? await salvage(lake) : (snapshot ?? noTable);
-  // Another writer may have come between the two readings of the log.
-  const shown = base.version === snapshot?.version ? published : undefined;
-  return { snapshot, base, published: shown, isRebuild: request !== undefined, saved, lastVacuum };
 }
 
 /** Never an entry before the one that is published already. */

@@ -3,10 +3,20 @@ import type { Batches, Field } from "../../core/batch.ts";
 import { hasCode, TidemarkError } from "../../core/errors.ts";
 import { type TableSchema, tableFields } from "../../core/schema.ts";
 import { expectIntact } from "../../log/change-file.ts";
+import { holdFile, recording, serving } from "../../log/held.ts";
 import type { TableFiles } from "../../log/table-lake.ts";
 import { KeyBoundsTracker } from "../../rows/key-bounds.ts";
 import type { RowSet } from "../../rows/row-set.ts";
-import { dataFileRef, expectRows, namesOf, readInTurn, readLiveRows, readMask } from "./data-files.ts";
+import {
+  dataFileRef,
+  expectRows,
+  holdMask,
+  namesOf,
+  readInTurn,
+  readLiveRows,
+  readMask,
+  smallContent,
+} from "./data-files.ts";
 import { isOvertaken, readCommit } from "./log/log-files.ts";
 import { openFromListing, unlessBroken } from "./log/snapshot.ts";
 import { describeFrame, encodeFrame, fileHeader, vectorFileName } from "./protocol/deletion-vector.ts";
@@ -70,6 +80,7 @@ export class Stage {
     work: () => Promise<Outcome | undefined>,
   ): Promise<Outcome | undefined> {
     const outcome = await work().catch(async (error) => {
+      if (isFileFault(error)) this.lake.held?.forget(this.lake.paths.delta);
       // Files vanish under a writer that has fallen behind a vacuum or a purge. It has only lost the race.
       if (isFileFault(error) && (await isOvertaken(this.lake, this.#base))) return undefined;
       throw error;
@@ -98,6 +109,7 @@ export class Stage {
     this.#vectorFile.bytes += frame.length;
     this.#vectorFile.name = vectorFileName(deletionVector);
     this.#frames.set(frameId({ ...file, deletionVector }), frame);
+    holdMask(this.lake, deletionVector, frame);
     return { ...file, deletionVector };
   }
 
@@ -116,11 +128,12 @@ export class Stage {
     const { store, parquet, runtime } = this.lake;
     const from = dataFileRef(this.lake, file);
     const name = this.#newDataFileName();
-    await mapAtOnce([() => expectIntact(this.lake, file), () => store.copy(from.path, this.#claim(name))], (work) =>
-      work(),
-    );
+    const [content, to] = [await smallContent(this.lake, file), this.#claim(name)];
+    if (content) await store.createIfAbsent(to, content);
+    else await mapAtOnce([() => expectIntact(this.lake, file), () => store.copy(from.path, to)], (work) => work());
+    holdFile(this.lake.held, { path: to, bytes: file.bytes }, content);
     // Only afterwards does this show that no rewrite had replaced the file when it was copied.
-    const footer = await parquet.footer(store, from);
+    const footer = await parquet.footer(serving(store, content), from);
     expectRows(this.lake, file, footer.rows);
     expectNames(from.path, footer.fields, this.fields);
     const stats = statisticsOf(this.fields, footer);
@@ -148,9 +161,12 @@ export class Stage {
       }
     }
     const path = this.#newDataFileName();
-    const written = await parquet.write(store, this.#claim(path), fields, tracked());
+    const upload = recording(store);
+    const written = await parquet.write(upload.store, this.#claim(path), fields, tracked());
     if (written.rows === 0) return [];
-    const stats = statisticsOf(fields, await parquet.footer(store, written));
+    const content = upload.content();
+    holdFile(this.lake.held, { path: written.path, bytes: written.bytes }, content);
+    const stats = statisticsOf(fields, await parquet.footer(serving(store, content), written));
     return [{ ...written, path, modifiedAtMs: runtime.nowMs(), stats, keyBounds: bounds.bounds(), level }];
   }
 

@@ -98,7 +98,7 @@ export type Step = { claim?: string } & (
   | { kind: "purge"; publishedThrough?: number }
   /** With `byChecksum`, the rows are read only if the source's checksum differs from the lake's. */
   | { kind: "verify"; repairs: boolean; byChecksum?: boolean }
-  | { kind: "maintain"; force: boolean }
+  | { kind: "maintain"; force: boolean; onlySmall?: boolean }
 );
 
 export interface Reload {

@@ -1,4 +1,4 @@
-import { isSweepDue, sweep } from "../../log/sweep.ts";
+import { isSweepDue, nothingSwept, sweep } from "../../log/sweep.ts";
 import type { Session } from "../session.ts";
 
 export async function publish(
@@ -10,17 +10,18 @@ export async function publish(
     // The sweep meets the same error, where it holds up nothing.
     isSweepDue(job.lake, head).catch(() => true),
   ]);
-  const publication = outcome.kind === "published" && mustSweep ? { ...outcome, isMaintenanceDue: true } : outcome;
+  const sweeping = { isMaintenanceDue: true, isMaintenanceSmall: false };
+  const publication = outcome.kind === "published" && mustSweep ? { ...outcome, ...sweeping } : outcome;
   emit({ kind: "published", through: changes.through, publication });
 }
 
 /** Without `force`, the destination and the change files each get only what is due. */
 export async function maintain(
   { job, budget, head, changes, emit }: Session,
-  { force }: { force: boolean },
+  { force, onlySmall }: { force: boolean; onlySmall?: boolean },
 ): Promise<void> {
-  const { kind, publishedThrough, ...counts } = await job.destination.maintain(changes, budget, { force });
+  const { kind, publishedThrough, ...counts } = await job.destination.maintain(changes, budget, { force, onlySmall });
   const options = { force, publishedThrough, keepGenerationsMs: job.settings.keepGenerationsMs };
-  const { kind: sweeping, ...swept } = await sweep(job.lake, head, budget, options);
+  const { kind: sweeping, ...swept } = onlySmall ? nothingSwept : await sweep(job.lake, head, budget, options);
   emit({ kind: "maintained", counts: { done: kind === "done" && sweeping === "done", ...counts, ...swept } });
 }

@@ -2,10 +2,10 @@ import * as z from "zod";
 import { isTransient } from "../../../core/errors.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
 import { WorkRecord } from "../../../log/work-record.ts";
-import { type Action, parseActions, type Tombstone } from "../protocol/actions.ts";
+import { type Action, parseActions } from "../protocol/actions.ts";
 import { checkpointActions, checkpointShape, tombstoneMs } from "../protocol/checkpoint-file.ts";
 import { parseJsonLines } from "../protocol/commit-file.ts";
-import type { Hint, Snapshot } from "../protocol/table.ts";
+import type { Hint, Snapshot, Tombstone } from "../protocol/table.ts";
 import {
   checkpointPath,
   isPurged,
@@ -56,7 +56,7 @@ export async function unexpiredTombstones(lake: TableFiles, snapshot: Snapshot, 
 
   const previous = snapshot.checkpoint?.version ?? -1;
   const [recent, actions] = await Promise.all([
-    inCommits(snapshot.version, previous + 1),
+    snapshot.removedSince?.filter(isUnexpired) ?? inCommits(snapshot.version, previous + 1),
     previous < 0 ? undefined : readCheckpoint(lake, previous),
   ]);
   if (!actions) {
@@ -64,8 +64,8 @@ export async function unexpiredTombstones(lake: TableFiles, snapshot: Snapshot, 
     const newer = (await listLog(lake)).findLast(
       ({ kind, version }) => kind === "checkpoint" && version > previous && version < snapshot.version,
     );
-    if (newer)
-      return unexpiredTombstones(lake, { ...snapshot, checkpoint: { version: newer.version, size: 0 } }, limit);
+    const checkpoint = newer && { version: newer.version, size: 0 };
+    if (checkpoint) return unexpiredTombstones(lake, { ...snapshot, checkpoint, removedSince: undefined }, limit);
   }
   const carried = actions?.flatMap(({ remove }) => remove ?? []) ?? [];
   // A checkpoint with none may be damaged, or from a release that left them out.
@@ -76,7 +76,12 @@ export async function unexpiredTombstones(lake: TableFiles, snapshot: Snapshot, 
 export async function writeCheckpoint(lake: TableFiles, before: Snapshot, tombstones: Tombstone[]): Promise<Snapshot> {
   const { version } = before;
   const actions = checkpointActions(before, tombstones);
-  const snapshot = { ...before, checkpoint: { version, size: actions.length }, needsCheckpoint: false };
+  const snapshot = {
+    ...before,
+    checkpoint: { version, size: actions.length },
+    needsCheckpoint: false,
+    removedSince: [],
+  };
   const path = checkpointPath(lake, version);
   await lake.store.createIfAbsent(path, await lake.parquet.encodeRecords(checkpointShape, actions));
   if (snapshot.operation === "PURGE") await writePurgeMarker(lake, snapshot);

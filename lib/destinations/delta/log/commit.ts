@@ -1,7 +1,7 @@
 import { hourMs } from "../../../core/runtime.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
 import { tombstoneMs } from "../protocol/checkpoint-file.ts";
-import { encodeCommit, needsCheckpoint } from "../protocol/commit-file.ts";
+import { decodeCommit, encodeCommit, needsCheckpoint, removalsIn } from "../protocol/commit-file.ts";
 import { nextDropStep } from "../protocol/features.ts";
 import type { Base, CommitOperation, DeltaTable, FeedFile, Snapshot } from "../protocol/table.ts";
 import {
@@ -45,7 +45,9 @@ export async function commit(
   // After a rebuild, the checkpoint spares readers whatever was wrong before it.
   const isRebuild = !isSnapshot(base) && base.version >= 0;
   const outcome = { version, atMs, operation, needsCheckpoint: isRebuild || needsCheckpoint(operation) };
-  const snapshot = { ...table, ...outcome, checkpoint: base.checkpoint };
+  const earlier = base.version < 0 ? [] : base.removedSince;
+  const removedSince = earlier && [...removalsIn(decodeCommit(content)), ...earlier];
+  const snapshot = { ...table, ...outcome, checkpoint: base.checkpoint, removedSince };
   if (!isCheckpointDue(snapshot) && version % commitsPerCheckpoint === 0) await writeSnapshotRecord(lake, snapshot);
   return checkpointIfDue(lake, snapshot);
 }

@@ -4,9 +4,8 @@ import { displayName } from "../../../core/schema.ts";
 import type { StoredFile } from "../../../core/store.ts";
 import { seal, unseal } from "../../../log/sealed-json.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
-import type { Tombstone } from "../protocol/actions.ts";
-import { type Commit, decodeCommit } from "../protocol/commit-file.ts";
-import type { Base, Snapshot } from "../protocol/table.ts";
+import { type Commit, decodeCommit, removalsIn } from "../protocol/commit-file.ts";
+import type { Base, Snapshot, Tombstone } from "../protocol/table.ts";
 
 export interface LogFile extends StoredFile {
   version: number;
@@ -51,7 +50,7 @@ interface Reach {
 }
 
 export async function* removalsBack(lake: TableFiles, reach: Reach): AsyncGenerator<Tombstone> {
-  for await (const { actions } of commitsBack(lake, reach)) yield* actions.flatMap(({ remove }) => remove ?? []);
+  for await (const commit of commitsBack(lake, reach)) yield* removalsIn(commit);
 }
 
 export async function* commitsBack(lake: TableFiles, { newest, oldest, sinceMs }: Reach): AsyncGenerator<Commit> {

@@ -2,7 +2,7 @@ import { mapAtOnce, numbersBetween } from "../../../core/at-once.ts";
 import { hasCode, TidemarkError } from "../../../core/errors.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
 import { type Action, parseActions, replay } from "../protocol/actions.ts";
-import { type Commit, needsCheckpoint, tableChecksum } from "../protocol/commit-file.ts";
+import { type Commit, needsCheckpoint, removalsIn, tableChecksum } from "../protocol/commit-file.ts";
 import { noFeatures, withDeletionVectors } from "../protocol/features.ts";
 import type { Base, Hint, Snapshot } from "../protocol/table.ts";
 import { commitsPerCheckpoint, isLarge, readCheckpoint, readHint, snapshotRecord } from "./checkpoint.ts";
@@ -19,15 +19,21 @@ import {
 
 export const noTable: Base = { version: -1 };
 
-/** The newest version, or undefined when there is no table yet. */
-export async function openLatest(lake: TableFiles): Promise<Snapshot | undefined> {
-  const hint = await readHint(lake);
+/** The newest version, or undefined when there is no table yet. A right guess at its number saves requests. */
+export async function openLatest(lake: TableFiles, guess?: number): Promise<Snapshot | undefined> {
+  if (guess === noTable.version && (await listLog(lake)).length === 0) return undefined;
+  const isYoung = guess !== undefined && guess >= 0 && guess < commitsPerCheckpoint;
+  const [hint, all] = await Promise.all([readHint(lake), isYoung ? readCommits(lake, 0, guess + 1) : []]);
+  if (hint === "absent" && all[0] && !all.at(-1)) {
+    const snapshot = await unlessBroken((async () => assemble(lake, 0, undefined, all.slice(0, -1), undefined))());
+    if (snapshot) return snapshot;
+  }
   if (typeof hint === "object") {
     const record = isLarge(hint) ? await snapshotRecord.read(lake) : undefined;
     const isUsable = record && record.version >= hint.version;
     const snapshot =
-      (isUsable && (await unlessBroken(openFrom(lake, record.version, parseActions(record.actions), hint)))) ||
-      (await unlessBroken(openFrom(lake, hint.version, readCheckpoint(lake, hint.version), hint)));
+      (isUsable && (await unlessBroken(openFrom(lake, record.version, parseActions(record.actions), hint, guess)))) ||
+      (await unlessBroken(openFrom(lake, hint.version, readCheckpoint(lake, hint.version), hint, guess)));
     if (snapshot) return snapshot;
   }
   const found = await openFromListing(lake);
@@ -41,6 +47,12 @@ export async function openFromListing(lake: TableFiles): Promise<Snapshot | unde
   // The log can be cleaned up between a listing and the reads, so it is called damaged only on the second try.
   const first = await unlessBroken(listAndOpen(lake).then((found) => ({ found })));
   return first ? first.found : listAndOpen(lake);
+}
+
+/** Whether the log still has this very version. It may have later ones. */
+export async function isInLog(lake: TableFiles, snapshot: Snapshot): Promise<boolean> {
+  const found = await readCommit(lake, snapshot.version);
+  return found?.kind === "ours" && found.atMs === snapshot.atMs && found.tableChecksum === tableChecksum(snapshot);
 }
 
 /** An earlier version, or undefined when the log no longer reaches back to it. */
@@ -82,18 +94,20 @@ async function openFrom(
   first: number,
   reading: Action[] | Promise<Action[] | undefined>,
   checkpoint: Hint,
+  guess?: number,
 ): Promise<Snapshot> {
-  const [actions, commits] = await Promise.all([reading, readToEnd(lake, first)]);
+  const [actions, commits] = await Promise.all([reading, readToEnd(lake, first, guess)]);
   if (!actions) throw damaged(lake, checkpointPath(lake, first));
   return assemble(lake, first, actions, commits, checkpoint);
 }
 
 /** Reads past the end in one go, which saves round trips and shows a gap for what it is. */
-async function readToEnd(lake: TableFiles, first: number): Promise<(Commit | undefined)[]> {
+async function readToEnd(lake: TableFiles, first: number, guess = -1): Promise<(Commit | undefined)[]> {
   const commits: (Commit | undefined)[] = [];
   do {
     const from = first + commits.length;
-    commits.push(...(await readCommits(lake, from, from + commitsPerCheckpoint)));
+    const last = Math.min(from + commitsPerCheckpoint, guess >= from ? guess + 1 : Number.POSITIVE_INFINITY);
+    commits.push(...(await readCommits(lake, from, last)));
   } while (commits.at(-1));
   return commits.slice(0, commits.findLastIndex(Boolean) + 1);
 }
@@ -126,15 +140,16 @@ function assemble(
   checkpoint: Hint | undefined,
 ): Snapshot {
   const ours = commits.map((each, index) => ownCommit(lake, first + index, each));
-  const later = ours.slice(start ? 1 : 0).flatMap(({ actions }) => actions);
-  const [table, newest] = [replay([...(start ?? []), ...later]), ours.at(-1)];
+  const later = ours.slice(start ? 1 : 0);
+  const [table, newest] = [replay([...(start ?? []), ...later.flatMap(({ actions }) => actions)]), ours.at(-1)];
   if (!table || tableChecksum(table) !== newest?.tableChecksum) {
     throw damaged(lake, start ? checkpointPath(lake, first) : commitPath(lake, first));
   }
   const { atMs, operation } = newest;
   const version = first + ours.length - 1;
   const lacksCheckpoint = needsCheckpoint(operation) && checkpoint?.version !== version;
-  return { ...table, version, atMs, operation, checkpoint, needsCheckpoint: lacksCheckpoint };
+  const removedSince = first === (checkpoint?.version ?? 0) ? later.toReversed().flatMap(removalsIn) : undefined;
+  return { ...table, version, atMs, operation, checkpoint, needsCheckpoint: lacksCheckpoint, removedSince };
 }
 
 function ownCommit(lake: TableFiles, version: number, found: Commit | undefined): Commit & { kind: "ours" } {

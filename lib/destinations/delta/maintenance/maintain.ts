@@ -1,9 +1,8 @@
 import type { Deadline } from "../../../core/runtime.ts";
 import type { ChangeStream } from "../../../log/change-stream.ts";
-import { type CleanUp, cleanUpAfter, isCleanUpDue } from "../../../log/sweep.ts";
+import { type CleanUp, CleanUpRecord, cleanUpAfter, isCleanUpDue } from "../../../log/sweep.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
-import { WorkRecord } from "../../../log/work-record.ts";
-import type { Maintenance } from "../../destination.ts";
+import type { Maintenance, MaintenanceDue } from "../../destination.ts";
 import { type Compaction, type CompactionOptions, nextCompaction } from "../compaction-plan.ts";
 import type { Layout } from "../layout.ts";
 import { openFromListing, openLatest } from "../log/snapshot.ts";
@@ -21,18 +20,58 @@ export interface MaintenanceOptions extends CompactionOptions {
 
 export type LastVacuum = CleanUp;
 
-export const vacuumRecord = new WorkRecord<LastVacuum>("delta-vacuum");
+const vacuumRecord = new CleanUpRecord<LastVacuum>("delta-vacuum");
 
-export function isMaintenanceDue(
+/** Of all its files together. Handing it to a worker would take more requests than doing it. */
+const smallCompactionBytes = 4 * 1024 * 1024;
+
+/** Undefined while no vacuum can be due. */
+export async function lastVacuumOf(lake: TableFiles, snapshot?: Snapshot): Promise<LastVacuum | undefined> {
+  if (!snapshot || vacuumRecord.isTooEarly(lake, snapshot.createdAtMs)) return undefined;
+  return (await vacuumRecord.read(lake)) ?? { atMs: snapshot.createdAtMs };
+}
+
+export function maintenanceDue(
   snapshot: Snapshot | undefined,
   last: LastVacuum | undefined,
   nowMs: number,
   layout: Layout,
-): boolean {
-  return (
-    snapshot !== undefined &&
-    (nextOfOneKind(snapshot.files, layout) !== undefined || isVacuumDue(snapshot, last, nowMs))
-  );
+): MaintenanceDue {
+  if (snapshot && last && isVacuumDue(snapshot, last, nowMs)) return { isMaintenanceDue: true };
+  const compaction = snapshot && nextOfOneKind(snapshot.files, layout);
+  return compaction ? { isMaintenanceDue: true, isMaintenanceSmall: isSmall(compaction) } : { isMaintenanceDue: false };
+}
+
+function isSmall({ files }: Compaction): boolean {
+  return files.reduce((sum, { bytes }) => sum + bytes, 0) <= smallCompactionBytes;
+}
+
+/** One compaction of a version that has just been published, so that no merge is under way. */
+export async function compactIfSmall(
+  lake: TableFiles,
+  changes: ChangeStream,
+  snapshot: Snapshot,
+  layout: Layout,
+): Promise<{ maintenance: Maintenance; snapshot: Snapshot }> {
+  const compaction = nextOfOneKind(snapshot.files, layout);
+  const compacted =
+    compaction && isSmall(compaction) && (await compactOne(lake, changes, snapshot, layout, compaction));
+  const after = compacted || snapshot;
+  const kind = nextOfOneKind(after.files, layout) ? "unfinished" : "done";
+  const counts = { filesCompacted: compacted ? compaction.files.length : 0, filesVacuumed: 0, logFilesExpired: 0 };
+  return { maintenance: { kind, publishedThrough: after.progress.publishedThrough, ...counts }, snapshot: after };
+}
+
+async function compactOne(
+  lake: TableFiles,
+  changes: ChangeStream,
+  snapshot: Snapshot,
+  layout: Layout,
+  compaction: Compaction,
+): Promise<Snapshot | undefined> {
+  const schema = layout.schemaOf((await changes.at(snapshot.progress.publishedThrough)).schema);
+  const key = layout.isPast(compaction.files[0]) ? [] : schema.key;
+  return compact(lake, snapshot, { ...schema, key }, compaction);
 }
 
 function nextOfOneKind(files: DataFile[], { isPast }: Layout, options?: CompactionOptions): Compaction | undefined {
@@ -89,9 +128,7 @@ async function compactAll(
     if (!compaction || (await isMergeUnderWay(lake, snapshot, options))) break;
     const mustStop = racesLost === racesLostLimit || (tries > 0 && options.deadline.passed());
     if (mustStop) return { kind: "unfinished", snapshot, filesCompacted };
-    const schema = options.layout.schemaOf((await changes.at(snapshot.progress.publishedThrough)).schema);
-    const key = options.layout.isPast(compaction.files[0]) ? [] : schema.key;
-    const compacted = await compact(lake, snapshot, { ...schema, key }, compaction);
+    const compacted = await compactOne(lake, changes, snapshot, options.layout, compaction);
     if (compacted) filesCompacted += compaction.files.length;
     else racesLost++;
     snapshot = compacted ?? (await openLatest(lake));

@@ -3,7 +3,7 @@ import { groupsOf, mapAtOnce, requestsAtOnce } from "../../../core/at-once.ts";
 import type { StreamEntry } from "../../../log/change-stream.ts";
 import { keysAtOnce } from "../../../rows/key-set.ts";
 import { nextMerge } from "../compaction-plan.ts";
-import { asStored } from "../data-files.ts";
+import { asStored, smallContent } from "../data-files.ts";
 import { emptyFeed, filesIn } from "../feed/feed-draft.ts";
 import { type DataFile, liveRows, logicalId, maskedRows, replacing } from "../protocol/table.ts";
 import { type Stage, stagedFor } from "../stage.ts";
@@ -104,6 +104,7 @@ export class MergeSteps {
 
   async #rewriteAlteredFiles(): Promise<void> {
     const { files } = this.#draft;
+    this.#stage.lake.held?.forget(this.#stage.lake.paths.delta);
     const altered = (await asStored(this.#stage.lake, files)).filter((file, index) => file !== files[index]);
     if (altered.length > 0) this.#draft.altered = [...(this.#draft.altered ?? []), ...altered];
     for (const file of altered) await this.#rewrite([file]);
@@ -114,7 +115,7 @@ export class MergeSteps {
     const files = this.#draft.files.filter(({ path }) => remaining.has(path));
     const [some = []] = groupsOf(files, ({ rows }) => Math.max(rows / rowsSearchedAtOnce, 0.25 / requestsAtOnce));
     await this.#replaceEach(some, async (file) => {
-      const mask = await this.#stage.maskOf(file);
+      const [mask] = await Promise.all([this.#stage.maskOf(file), smallContent(this.#stage.lake, file)]);
       // Of a file that is applied in several slices, only the earlier ones are older.
       await changes.maskReplaced(file, mask, file.path === spans[0].file.path ? spans[0].from : file.rows);
       return withRows(mask.size === maskedRows(file) ? file : await this.#stage.masked(file, mask));

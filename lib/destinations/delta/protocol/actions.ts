@@ -52,8 +52,6 @@ const action = z.object({
 
 export type Action = z.infer<typeof action>;
 
-export type Tombstone = NonNullable<Action["remove"]>;
-
 /** Leaves out what is not an action. The checksums of a commit and of its table then show the loss. */
 export function parseActions(records: unknown[]): Action[] {
   return records.flatMap((record) => action.safeParse(record).data ?? []);

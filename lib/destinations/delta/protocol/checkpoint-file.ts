@@ -1,7 +1,7 @@
 import type { RecordShape } from "../../../core/parquet.ts";
 import { hourMs } from "../../../core/runtime.ts";
-import { actionsBetween, type Tombstone } from "./actions.ts";
-import { type DeltaTable, logicalId } from "./table.ts";
+import { actionsBetween } from "./actions.ts";
+import { type DeltaTable, logicalId, type Tombstone } from "./table.ts";
 
 /** Delta's default, which holds unless the table's settings name another period. */
 const defaultTombstoneHours = 7 * 24;

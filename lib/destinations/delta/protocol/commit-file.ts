@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { checksumOf } from "../../../log/sealed-json.ts";
 import { type Action, actionsBetween, feedActions, parseActions } from "./actions.ts";
-import type { CommitOperation, DeltaTable, FeedFile } from "./table.ts";
+import type { CommitOperation, DeltaTable, FeedFile, Tombstone } from "./table.ts";
 
 /** The actions of a commit that is not ours are those that could be made out. */
 export type Commit = { actions: Action[] } & (
@@ -43,6 +43,10 @@ export function decodeCommit(content: Uint8Array): Commit {
   }
   const isForeign = info.engineInfo !== engineInfo && ![first, ...rest].includes(undefined);
   return { kind: isForeign ? "foreign" : "damaged", actions };
+}
+
+export function removalsIn({ actions }: Commit): Tombstone[] {
+  return actions.flatMap(({ remove }) => remove ?? []);
 }
 
 /** A line that is not JSON comes back as undefined. */

@@ -24,6 +24,8 @@ export interface Snapshot extends DeltaTable {
   checkpoint?: Hint;
   /** Whether this very version must get a checkpoint before anything is committed on top of it. */
   needsCheckpoint: boolean;
+  /** What the commits after that checkpoint have removed, newest first, if all of them were at hand. */
+  removedSince?: Tombstone[];
 }
 
 /** What a commit builds on: a snapshot, or as much as is known of a table that is new or damaged. */
@@ -98,6 +100,11 @@ export interface DataFile {
 
 /** What the protocol calls a change data file. It belongs to one commit, and to no version's rows. */
 export type FeedFile = Pick<DataFile, "path" | "bytes">;
+
+/** What is read back of a `remove` action. */
+export interface Tombstone extends Pick<DataFile, "path" | "deletionVector"> {
+  deletionTimestamp?: number;
+}
 
 /** The protocol's descriptor. */
 export interface DeletionVector {
