@@ -76,6 +76,7 @@ const delays: Record<string, [string, string]> = {
     "it has not caught up with its changes",
     "Check that its runs keep coming, and in Azure that the queue's workers are running. After a very large change, more `connections` for the source help.",
   ],
+  postponed: ["it waits for the hours of heavyWork", "If it cannot wait for them, run `tidemark sync TABLE`."],
   loading: ["its reload has not ended", "Let it finish. More `connections` for the source make it faster."],
 };
 

@@ -1,73 +1,110 @@
 import { count, printable } from "../cli/text.ts";
+import type { PauseReport } from "../commands/requests.ts";
 import type { TableStatus } from "../commands/status.ts";
+import type { TableReport } from "../commands/sync-report.ts";
 import type { VerifyReport } from "../commands/verify.ts";
-import { type JobView, type Problem, post, readJob } from "./api.ts";
+import { type JobView, post } from "./api.ts";
 import { choice, confirm } from "./confirm.ts";
-import { isStopped } from "./detail.ts";
 import { element } from "./dom.ts";
-import { problemBox } from "./parts.ts";
+import { isStopped } from "./health.ts";
+import { box, paragraph, problemBox } from "./parts.ts";
+import { verdict } from "./verification.ts";
 
-/** Shows how an action on a table is going. `hasEnded` means that its status is worth reading again. */
-export type Notify = (notice: HTMLElement, hasEnded?: boolean) => void;
+export interface Answer {
+  /** Absent when the table's status says it all. */
+  box?: HTMLElement;
+  holds?(status: TableStatus): boolean;
+}
 
-export type Action = (table: TableStatus, notify: Notify) => Promise<void>;
+/** What the user has agreed to. */
+export interface Order {
+  title: string;
+  send(): Promise<Answer | JobView>;
+}
 
-const slowestPollMs = 10_000;
+type Action = (table: TableStatus) => Promise<Order | undefined>;
 
-export const togglePause: Action = async (status, notify) => {
+const togglePause: Action = async (status) => {
   const { table } = status;
-  const [verb, done, effect] = isStopped(status)
-    ? ["Resume", "Resumed.", "The next tick goes on from the table's watermark."]
-    : [
-        "Pause",
-        "Paused.",
-        "Readers keep the rows that they have. A pause that outlasts the retention ends in a reload.",
-      ];
-  if (!(await confirm(`${verb} ${printable(table)}?`, verb, element("p", {}, effect)))) return;
-  await post(verb.toLowerCase(), { table });
-  notify(box("good", done), true);
+  const wasStopped = isStopped(status);
+  const [verb, effect] = wasStopped
+    ? ["Resume", "The next sync goes on from where the table stopped."]
+    : ["Pause", "Readers keep the rows that they have. A pause that outlasts the retention ends in a reload."];
+  if (!(await confirm(`${verb} ${printable(table)}?`, verb, paragraph(effect)))) return undefined;
+  const send = async (): Promise<Answer> => {
+    const { changed, message } = await post<PauseReport>(verb.toLowerCase(), { table });
+    return { box: box(changed ? "good" : "", undefined, `${message}.`), holds: (now) => isStopped(now) !== wasStopped };
+  };
+  return { title: verb, send };
 };
 
-export const replay: Action = async ({ table }, notify) => {
+const sync: Action = async (status) => {
+  const { table, postponed } = status;
+  const effect = postponed
+    ? `This starts its ${postponed.work === "verify" ? "verification" : postponed.work} now, outside the hours for heavy work.`
+    : "This brings the table up to date now, whatever its schedule.";
+  if (!(await confirm(`Sync ${printable(table)} now?`, "Sync", paragraph(effect)))) return undefined;
+  return { title: "Sync", send: () => post<JobView>("sync", { table }) };
+};
+
+const replay: Action = async ({ table }) => {
   const answer = await confirm(`Replay ${printable(table)}?`, "Replay", replayChoices());
-  if (!answer) return;
+  if (!answer) return undefined;
   const way = String(answer.get("way"));
   const value = way === "fromVersion" ? String(answer.get("version")).trim() : true;
-  const job = await follow("Replay", await post("replay", { table, [way]: value }), notify);
-  notify(job.error ? problemBox(job.error) : box("good", "Replay finished."), true);
+  const title = { reload: "Reload", rebuild: "Rebuild" }[way] ?? "Replay";
+  return { title, send: () => post<JobView>("replay", { table, [way]: value }) };
 };
 
-export const verify: Action = async ({ table }, notify) => {
-  const answer = await confirm(
-    `Verify ${printable(table)}?`,
-    "Verify",
-    element("p", {}, "This reads the whole table from the source, and compares it with the lake row by row."),
-    choice({ type: "checkbox", name: "repair" }, "Repair", "Commits the rows that differ."),
-  );
-  if (!answer) return;
-  const job = await follow("Verification", await post("verify", { table, repair: answer.has("repair") }), notify);
-  notify(job.error ? problemBox(job.error) : verdict(job.result as VerifyReport), true);
+const readsAll = "This reads the whole table from the source, and compares it with the lake row by row.";
+
+const verify: Action = async ({ table }) => {
+  const option = choice({ type: "checkbox", name: "repair" }, "Repair", "Commits the rows that differ.");
+  const answer = await confirm(`Verify ${printable(table)}?`, "Verify", paragraph(readsAll), option);
+  return answer && verification(table, answer.has("repair"));
 };
 
-function verdict({
-  outcome,
-  rows = 0,
-  missing = 0,
-  extra = 0,
-  different = 0,
-  alteredFiles,
-  differsAsWhole,
-  history,
-}: VerifyReport): HTMLElement {
-  if (outcome === "skipped") return box("warning", "It has no key, and so no Delta table to verify.");
-  if (outcome === "equal") return box("good", `The lake equals the source: ${count(rows, "row")} verified.`);
-  const files = alteredFiles ? `, ${count(alteredFiles, "data file")} altered` : "";
-  const versions = history === "differs" ? ", and the history table differed" : "";
-  const kinds = differsAsWhole
-    ? `${count(rows, "row")} at the source, against ${count(differsAsWhole.lakeRows)} that were not the same`
-    : `${count(missing, "row")} missing, ${count(extra)} extra, ${count(different)} different`;
-  const found = `${kinds}${files}${versions}.`;
-  return outcome === "repaired" ? box("good", `Repaired: ${found}`) : box("bad", `The lake differs: ${found}`);
+const repair: Action = async ({ table }) => {
+  const effect = paragraph(`${readsAll} The rows that differ are then committed as the source has them.`);
+  return (await confirm(`Repair ${printable(table)}?`, "Repair", effect)) && verification(table, true);
+};
+
+function verification(table: string, repair: boolean): Order {
+  return { title: repair ? "Repair" : "Verification", send: () => post<JobView>("verify", { table, repair }) };
+}
+
+const approve: Action = async ({ table, waiting = [] }) => {
+  const only = waiting.map(({ message }) => message);
+  const effect = "Approving lets this go ahead at the next sync. If it is a slip, mend the configuration instead.";
+  if (!(await confirm(`Approve for ${printable(table)}?`, "Approve", ...[...only, effect].map(paragraph))))
+    return undefined;
+  const send = async (): Promise<Answer> => {
+    const { tables } = await post<{ tables: object[] }>("approve", { table, only });
+    if (tables.length > 0) return { box: box("good", undefined, "Approved. The work is left to the table's syncs.") };
+    return { box: box("warning", undefined, "Nothing was approved, because that is no longer what waits.") };
+  };
+  return { title: "Approval", send };
+};
+
+export const actions: Record<string, Action> = { pause: togglePause, sync, replay, verify, repair, approve };
+
+export function answerTo(title: string, { result, error }: JobView): Answer {
+  if (error) return { box: problemBox(error) };
+  if (result && "isFinished" in result) {
+    const report = result as VerifyReport;
+    if (report.outcome === "skipped")
+      return { box: box("warning", undefined, "It has no key, and so no Delta table to verify.") };
+    if (report.notKept) return { box: box("warning", "The result could not be kept in the lake", verdict(report)) };
+    return { box: report.notPublished && box("warning", undefined, "Readers see the repair after the next sync.") };
+  }
+  const { outcome, rows, reason, detail } = result as TableReport;
+  if (outcome === "reloaded" && reason !== "requested") {
+    const why = `${reason}${detail ? ` (${detail})` : ""}`;
+    return { box: box("warning", undefined, `${title} finished, but the whole table had to be reloaded: ${why}.`) };
+  }
+  // Of a long job, only the last turn's rows are known.
+  const amount = title === "Rebuild" ? ` with ${count(rows, "row")}` : "";
+  return { box: box("good", undefined, `${title} finished${amount}.`) };
 }
 
 function replayChoices(): HTMLElement {
@@ -85,22 +122,4 @@ function replayChoices(): HTMLElement {
     version.disabled = !choices.querySelector("[value=fromVersion]:checked");
   });
   return choices;
-}
-
-async function follow(title: string, accepted: JobView, notify: Notify): Promise<JobView> {
-  let job = accepted;
-  for (let waitMs = 250; job.state === "queued" || job.state === "running"; waitMs *= 1.5) {
-    notify(box("busy", `${title} is ${job.state}. It goes on if you close this page.`));
-    await new Promise((resolve) => setTimeout(resolve, Math.min(waitMs, slowestPollMs)));
-    job = await readJob(job.id).catch((problem: Problem) => {
-      // The job outlives a dropped connection.
-      if (problem.code === "UNKNOWN_JOB") throw problem;
-      return job;
-    });
-  }
-  return job;
-}
-
-function box(tone: string, text: string): HTMLElement {
-  return element("p", { className: `box ${tone}` }, text);
 }

@@ -1,6 +1,7 @@
 import type { RunPage } from "../commands/runs.ts";
-import type { TableStatus } from "../commands/status.ts";
+import type { Status } from "../commands/status.ts";
 import type { Job } from "../work/jobs.ts";
+import { Remembered } from "./address.ts";
 
 export interface Problem {
   code: string;
@@ -10,44 +11,69 @@ export interface Problem {
 
 export type JobView = Pick<Job, "id" | "state" | "result" | "error">;
 
-const key = new URLSearchParams(location.search).get("code");
+export const key = new Remembered("key", "");
 
-export async function readStatus(): Promise<TableStatus[]> {
-  return (await call<{ tables: TableStatus[] }>("status")).tables;
+export const keyRefused = "Key refused";
+
+const [leastPatienceMs, mostPatienceMs] = [15_000, 120_000];
+
+/** It grows after each time-out, so that a lake that is only slow is shown in the end. */
+let patienceMs = leastPatienceMs;
+
+export async function readStatus(): Promise<Status> {
+  const startedAtMs = Date.now();
+  try {
+    return await call<Status>("status", patienceMs);
+  } finally {
+    patienceMs = Math.min(Math.max(2 * (Date.now() - startedAtMs), leastPatienceMs), mostPatienceMs);
+  }
 }
 
-export function readRuns(table: string): Promise<RunPage> {
-  return call(`history?${new URLSearchParams({ table })}`);
+export function readRuns(table: string, before?: number): Promise<RunPage> {
+  return call(`history?${new URLSearchParams({ table, ...(before && { before: String(before) }) })}`, patienceMs);
 }
 
 export function readJob(id: string): Promise<JobView> {
-  return call(`jobs/${id}`);
+  return call(`jobs/${id}`, patienceMs);
+}
+
+/** Undefined when that could not be found out. */
+export function readMayChange(): Promise<boolean | undefined> {
+  return call("access", leastPatienceMs, {}).then(
+    () => true,
+    ({ code }: Problem) => (code === keyRefused ? false : undefined),
+  );
 }
 
 export function post<T>(path: string, body: object): Promise<T> {
-  return call(path, { method: "POST", body: JSON.stringify(body) });
+  return call(path, mostPatienceMs, body);
 }
 
 /** Rejects with a `Problem`, whatever went wrong. */
-async function call<T>(path: string, init?: RequestInit): Promise<T> {
-  const headers = { "content-type": "application/json", ...(key && { "x-functions-key": key }) };
-  const response = await fetch(`/api/${path}`, { ...init, headers }).catch(() => undefined);
+async function call<T>(path: string, timeoutMs: number, input?: object): Promise<T> {
+  const abort = new AbortController();
+  const timer = setTimeout(() => abort.abort(), timeoutMs);
+  const response = await fetch(`/api/${path}`, {
+    ...(input && { method: "POST", body: JSON.stringify(input) }),
+    // No key has other characters, and a header cannot hold them.
+    headers: { "content-type": "application/json", "x-functions-key": key.value.replace(/[^ -~]/g, "?") },
+    signal: abort.signal,
+  }).catch(() => undefined);
   const body = await response?.json().catch(() => undefined);
+  clearTimeout(timer);
   if (response?.ok && body) return body;
-  throw body?.detail ? { code: body.code, message: body.detail, remedy: body.remedy } : hostProblem(response);
-}
-
-function hostProblem(response?: Response): Problem {
   if (response?.status === 401) {
-    return {
-      code: "HTTP 401",
-      message: "The key in this page's address does not allow that.",
-      remedy: "Open the page with one of the function app's host keys. The key of the read function can only look.",
+    throw {
+      code: keyRefused,
+      message: "This key does not allow that.",
+      remedy: "Press “Change key”, and give one that does.",
     };
   }
-  return {
-    code: response ? `HTTP ${response.status}` : "No answer",
-    message: "The function app did not answer.",
-    remedy: "Check your connection, and that the app is running.",
+  if (body?.detail) throw { code: body.code, message: body.detail, remedy: body.remedy };
+  const doubt = input ? " It may have got the request, so look at the table before you try again." : "";
+  throw {
+    code: response && !response.ok ? `HTTP ${response.status}` : "No answer",
+    message: `Tidemark did not answer${abort.signal.aborted ? ` within ${Math.round(timeoutMs / 1000)} seconds` : ""}.${doubt}`,
+    remedy: "Check your connection, and that Tidemark is running.",
   };
 }

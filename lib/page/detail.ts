@@ -1,62 +1,82 @@
-import { count, notifySentences, printable } from "../cli/text.ts";
+import { count, duration, notifySentences, printable } from "../cli/text.ts";
 import type { TableStatus } from "../commands/status.ts";
-import { readRuns } from "./api.ts";
-import { byId, element, fill } from "./dom.ts";
-import { localTime, problemBox } from "./parts.ts";
-import { runsView } from "./runs.ts";
+import { byId, type Child, element, fill } from "./dom.ts";
+import { isStopped, reasons } from "./health.ts";
+import { noticesOn } from "./notices.ts";
+import { actionButton, box, localTime, problemBox, withControls, withLocalTimes } from "./parts.ts";
+import { RunList } from "./run-list.ts";
+import { SampleKeys, verdict, verificationBox } from "./verification.ts";
 
-/** Holding an arrow key must not ask for the runs of every table on the way. */
-const settleMs = 100;
+let shown: Parameters<typeof showDetail> = [undefined, false];
 
-let shown: TableStatus | undefined;
-let runsTimer: number | undefined;
+const runs = new RunList();
+const sampleKeys = new SampleKeys(() => showDetail(...shown));
 
-export function showDetail(table: TableStatus | undefined): void {
-  if (table?.table !== shown?.table) fill(byId("runs"));
-  shown = table;
+export function showDetail(table: TableStatus | undefined, mayChange: boolean): void {
+  shown = [table, mayChange];
   byId("detail").hidden = !table;
+  runs.show(table);
   if (!table) return;
 
   fill(byId("detail-name"), printable(table.table));
   fill(byId("pause"), isStopped(table) ? "Resume…" : "Pause…");
-  const waiting = (table.waiting ?? []).map(({ message }) => `Waiting for tidemark approve: ${message}`);
-  const notes = [...waiting, ...table.notes].map((note) => element("p", { className: "box" }, note));
-  fill(
-    byId("remarks"),
-    table.error && problemBox(table.error),
-    table.notify?.error && problemBox(table.notify.error),
-    ...notes,
-  );
+  for (const button of byId("actions").querySelectorAll("button")) button.disabled = !mayChange;
+  byId("read-only").hidden = mayChange;
+
+  const notices = noticesOn(table.table);
+  const { verification } = table;
+  const keys = sampleKeys.view(table, mayChange);
+  // An earlier result could be taken for the answer to the latest action.
+  const isTold = verification && verification.outcome !== "differs" && notices.length === 0;
+  fill(byId("notices"), ...notices, isTold && verificationBox(table, verification, keys));
+  fill(byId("remarks"), ...remarks(table, keys, mayChange));
   fill(byId("facts"), ...facts(table));
-  window.clearTimeout(runsTimer);
-  runsTimer = window.setTimeout(() => showRuns(table), settleMs);
 }
 
-export function isStopped({ state, error }: TableStatus): boolean {
-  return state === "paused" || error?.code === "RELOAD_LOOP";
-}
-
-async function showRuns(table: TableStatus): Promise<void> {
-  const view = await readRuns(table.table).then(
-    ({ runs }) => runsView(runs),
-    (problem) => [problemBox(problem)],
-  );
-  if (table.table === shown?.table) fill(byId("runs"), ...view);
+function remarks(table: TableStatus, keys: Child, mayChange: boolean): Child[] {
+  const { error, attention = [], waiting, verification, notes } = table;
+  const troubles = attention.map(({ reason, message, remedy }) => {
+    const { tone, label } = reasons[reason];
+    if (reason !== "differs" || !verification) return box(tone, label, message, withControls(remedy));
+    const found = `${verdict(verification)} Verified on ${verification.at}.`;
+    return box(
+      tone,
+      label,
+      found,
+      keys,
+      `${message} ${withControls(remedy)}`,
+      actionButton("repair", "Repair…", mayChange),
+    );
+  });
+  const asked = waiting?.map(({ message }) => withControls(message));
+  return [
+    error && problemBox(error),
+    ...troubles,
+    asked && box("warning", "Waiting for approval", ...asked, actionButton("approve", "Approve…", mayChange)),
+    notes.length > 0 && box("", undefined, ...notes.map(withControls)),
+  ];
 }
 
 function facts(table: TableStatus): HTMLElement[] {
-  const { mode, watermark, generation, load, reload, comparedAt, syncPoint, notInSyncPoint, historyRows } = table;
+  const { mode, watermark, generation, load, reload, syncPoint, notInSyncPoint, rows, historyRows } = table;
+  const { lagMs, retentionLeftMs, intervalMs, verification, comparedAt } = table;
   const why = reload?.detail ? `${reload.reason} (${reload.detail})` : reload?.reason;
   const values = {
     Mode: mode,
     Watermark: watermark,
-    "Sync point": syncPoint ? localTime(syncPoint.at) : notInSyncPoint && `Not in it: ${notInSyncPoint.reason}`,
-    Events: notifySentences(table.notify).join(" "),
     Generation: generation?.toString(),
-    "History table": historyRows === undefined ? undefined : count(historyRows, "version"),
+    Rows: rows !== undefined && count(rows),
+    Lag: lagMs !== undefined && duration(lagMs),
+    "Retention left": retentionLeftMs !== undefined && duration(retentionLeftMs),
+    "Synced every": intervalMs ? duration(intervalMs) : undefined,
+    "History table": historyRows !== undefined && count(historyRows, "version"),
     Loaded: load && `${count(load.rows)} of about ${count(load.estimatedRows, "row")}`,
     "Last reload": reload && `${localTime(reload.at)}: ${why}`,
-    "Last verified": comparedAt && localTime(comparedAt),
+    "Last verified": verification
+      ? `${localTime(verification.at)}: ${verification.outcome}`
+      : comparedAt && localTime(comparedAt),
+    "Sync point": syncPoint ? localTime(syncPoint.at) : notInSyncPoint?.message,
+    Events: withLocalTimes(notifySentences(table.notify).join(" ")),
   };
   return Object.entries(values)
     .filter(([, value]) => value)

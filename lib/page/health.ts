@@ -1,5 +1,5 @@
+import type { Attention } from "../commands/attention.ts";
 import type { TableStatus } from "../commands/status.ts";
-import { dayMs, hourMs } from "../core/runtime.ts";
 
 export type Tone = "bad" | "warning" | "busy" | "good";
 
@@ -11,27 +11,36 @@ export interface Health {
 const states: Record<TableStatus["state"], Health> = {
   failed: { label: "Failed", tone: "bad" },
   paused: { label: "Paused", tone: "warning" },
+  postponed: { label: "Postponed", tone: "busy" },
   loading: { label: "Loading", tone: "busy" },
   "catching-up": { label: "Catching up", tone: "busy" },
-  postponed: { label: "Postponed", tone: "warning" },
   current: { label: "Current", tone: "good" },
+};
+
+export const reasons: Record<Attention["reason"], Health> = {
+  differs: { label: "Differs", tone: "bad" },
+  stalled: { label: "Stalled", tone: "bad" },
+  expiring: { label: "Expiring", tone: "warning" },
+  behind: { label: "Behind", tone: "warning" },
 };
 
 const urgency: Tone[] = ["bad", "warning", "busy", "good"];
 const names = new Intl.Collator("en", { numeric: true });
 
-export function healthOf(table: TableStatus): Health {
-  if (table.waiting && table.state !== "paused") return { label: "Waiting", tone: table.error ? "bad" : "warning" };
-  if (table.state !== "current") return states[table.state];
-  if (isExpiring(table)) return { label: "Expiring", tone: "warning" };
-  if (table.notify?.error) return { label: "Not notified", tone: "warning" };
-  // The state is that of the last sync, and stays so when the timer has stopped.
-  return (table.overdueMs ?? 0) > hourMs ? { label: "Behind", tone: "warning" } : states.current;
+/** All that is true of the table, the most pressing first. */
+export function healthsOf({ state, waiting, error, attention = [] }: TableStatus): Health[] {
+  const approval: Health[] = waiting ? [{ label: "Waiting", tone: error ? "bad" : "warning" }] : [];
+  const all = [...approval, states[state], ...attention.map(({ reason }) => reasons[reason])];
+  const sorted = all.toSorted((a, b) => urgency.indexOf(a.tone) - urgency.indexOf(b.tone));
+  return sorted.length > 1 ? sorted.filter((health) => health !== states.current) : sorted;
 }
 
-/** Less is left than has passed since the table was last current, so a short retention alone is no alarm. */
-export function isExpiring({ retentionLeftMs = dayMs, lagMs = 0 }: TableStatus): boolean {
-  return retentionLeftMs < Math.min(dayMs, lagMs);
+export function healthOf(table: TableStatus): Health {
+  return healthsOf(table)[0];
+}
+
+export function isStopped({ state, error }: TableStatus): boolean {
+  return state === "paused" || error?.code === "RELOAD_LOOP";
 }
 
 export function needsAttention(table: TableStatus): boolean {

@@ -1,54 +1,61 @@
 import { count, duration, printable } from "../cli/text.ts";
 import type { TableStatus } from "../commands/status.ts";
+import type { View } from "./address.ts";
 import { byId, type Child, element, fill } from "./dom.ts";
-import { healthOf, isExpiring, needsAttention } from "./health.ts";
+import { healthsOf, needsAttention } from "./health.ts";
+import { shortTime } from "./parts.ts";
 
 const arrowSteps: Record<string, number> = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 };
 
-/** The filterable list. It is one stop for the Tab key, and the arrow keys move within it. */
+export function tablesIn({ filter, onlyProblems }: View, tables: TableStatus[]): TableStatus[] {
+  const words = filter.toLowerCase().split(/\s+/);
+  return tables
+    .filter((table) => words.every((word) => searchText(table).includes(word)))
+    .filter((table) => !onlyProblems || needsAttention(table));
+}
+
+/** The list and its filter. The list is one stop for the Tab key, and the arrow keys move within it. */
 export class TableList {
   readonly #body = byId<HTMLTableSectionElement>("tables");
   readonly #filter = byId<HTMLInputElement>("filter");
   readonly #onlyProblems = byId<HTMLInputElement>("only-problems");
-  readonly #onSelect: (table: string) => void;
-  #tables: TableStatus[] = [];
+  readonly #onChange: (change: Partial<View>, isStep?: boolean) => void;
   #shown: TableStatus[] = [];
-  #selected: string | undefined;
 
-  constructor(onSelect: (table: string) => void) {
-    this.#onSelect = onSelect;
-    this.#filter.addEventListener("input", () => this.#render());
-    this.#onlyProblems.addEventListener("change", () => this.#render());
+  constructor(onChange: (change: Partial<View>, isStep?: boolean) => void) {
+    this.#onChange = onChange;
+    this.#filter.addEventListener("input", () => onChange({ filter: this.#filter.value }));
+    this.#filter.addEventListener("keydown", (event) => this.#onFilterKey(event));
+    this.#onlyProblems.addEventListener("change", () => onChange({ onlyProblems: this.#onlyProblems.checked }));
     this.#body.addEventListener("click", (event) => this.#onClick(event));
     this.#body.addEventListener("keydown", (event) => this.#onKey(event));
   }
 
-  show(tables: TableStatus[], selected: string | undefined): void {
-    this.#tables = tables;
-    this.#selected = selected;
-    this.#render();
-  }
-
-  #render(): void {
+  show(tables: TableStatus[], view: View): void {
     const focused = this.#shown[this.#focusedIndex()]?.table;
-    const words = this.#filter.value.toLowerCase().split(/\s+/);
-    this.#shown = this.#tables
-      .filter((table) => words.every((word) => searchText(table).includes(word)))
-      .filter((table) => !this.#onlyProblems.checked || needsAttention(table));
-    fill(this.#body, ...this.#shown.map((table) => row(table, table.table === this.#selected)));
-
-    const buttonOf = (name?: string) => this.#button(this.#shown.findIndex(({ table }) => table === name));
-    (buttonOf(this.#selected) ?? this.#button(0))?.setAttribute("tabindex", "0");
-    buttonOf(focused)?.focus({ preventScroll: true });
-
-    const [shown, all] = [this.#shown.length, this.#tables.length];
-    fill(byId("shown"), shown < all && `${count(shown)} of ${count(all)}`);
-    fill(byId("empty"), shown === 0 && (all > 0 ? "No table matches." : "No tables yet. The first tick brings them."));
+    this.#shown = tables;
+    if (this.#filter.value !== view.filter) this.#filter.value = view.filter;
+    this.#onlyProblems.checked = view.onlyProblems;
+    const stop = Math.max(
+      tables.findIndex(({ table }) => table === view.table),
+      0,
+    );
+    fill(this.#body, ...tables.map((table, index) => row(table, table.table === view.table, index === stop)));
+    this.#button(tables.findIndex(({ table }) => table === focused))?.focus({ preventScroll: true });
   }
 
   #onClick({ target }: MouseEvent): void {
     const clicked = (target as Element).closest("tr");
-    if (clicked) this.#onSelect(this.#shown[clicked.sectionRowIndex].table);
+    if (!clicked) return;
+    this.#onChange({ table: this.#shown[clicked.sectionRowIndex].table }, true);
+    // On a narrow screen it is below the list.
+    byId("actions").scrollIntoView({ block: "nearest" });
+  }
+
+  #onFilterKey(event: KeyboardEvent): void {
+    if (event.key !== "Enter" && event.key !== "ArrowDown") return;
+    event.preventDefault();
+    this.#body.querySelector<HTMLElement>("[tabindex='0']")?.focus();
   }
 
   #onKey(event: KeyboardEvent): void {
@@ -57,7 +64,7 @@ export class TableList {
     event.preventDefault();
     const index = Math.min(Math.max(this.#focusedIndex() + step, 0), this.#shown.length - 1);
     this.#button(index)?.focus();
-    this.#onSelect(this.#shown[index].table);
+    this.#onChange({ table: this.#shown[index].table });
   }
 
   #focusedIndex(): number {
@@ -70,27 +77,36 @@ export class TableList {
 }
 
 function searchText(table: TableStatus): string {
-  return [table.table, healthOf(table).label, table.error?.code, table.error?.message].join(" ").toLowerCase();
+  const labels = healthsOf(table).map(({ label }) => label);
+  return [table.table, ...labels, table.error?.code, table.error?.message].join(" ").toLowerCase();
 }
 
-function row(table: TableStatus, isSelected: boolean): HTMLElement {
-  const { label, tone } = healthOf(table);
+function row(table: TableStatus, isSelected: boolean, isTabStop: boolean): HTMLElement {
+  const [{ label, tone }, ...others] = healthsOf(table);
+  const asides = [...others.map(({ label }) => label.toLowerCase()), ...scheduleOf(table)].join(", ");
   const number = (content: Child, className = ""): HTMLElement =>
     element("td", { className: `number ${className}` }, content);
+  const toneIf = (reason: string): string => (table.attention?.some((it) => it.reason === reason) ? "warning" : "");
+  const button = { type: "button", tabIndex: isTabStop ? 0 : -1, ariaCurrent: String(isSelected) } as const;
   return element(
     "tr",
     { className: isSelected ? "selected" : "" },
     element(
       "th",
       { scope: "row" },
-      element("button", { type: "button", tabIndex: -1, ariaCurrent: String(isSelected) }, printable(table.table)),
+      element("button", button, printable(table.table)),
       table.error && element("small", {}, table.error.message),
     ),
-    element("td", {}, element("span", { className: `state ${tone}` }, label)),
-    number(table.load ? progress(table.load) : optional(table.rows, count)),
-    number(optional(table.lagMs, duration)),
-    number(optional(table.retentionLeftMs, duration), isExpiring(table) ? "warning" : ""),
+    element("td", {}, element("span", { className: `state ${tone}` }, label), asides && element("small", {}, asides)),
+    number(table.load ? progress(table.load) : optional(table.rows, count), "wide"),
+    number(optional(table.lagMs, duration), toneIf("behind")),
+    number(optional(table.retentionLeftMs, duration), `wide ${toneIf("expiring")}`),
   );
+}
+
+function scheduleOf({ state, postponed, nextSyncAt }: TableStatus): string[] {
+  if (state === "postponed" && postponed) return [`${postponed.work} waits until ${shortTime(postponed.until)}`];
+  return nextSyncAt ? [`not due until ${shortTime(nextSyncAt)}`] : [];
 }
 
 function progress({ rows, estimatedRows }: NonNullable<TableStatus["load"]>): HTMLElement {

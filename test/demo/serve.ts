@@ -4,6 +4,7 @@ import { trackedTable } from "../harness/tracked-table.ts";
 import { accent, dim, heading, say, showProgress } from "./screen.ts";
 import type { Stage } from "./stage.ts";
 import { placeOrder } from "./story.ts";
+import { makeTrouble, troubles } from "./trouble.ts";
 
 const tickSeconds = 5;
 
@@ -11,11 +12,14 @@ const tickSeconds = 5;
 const busyTables = { Payment: 100, Shipment: 60, Review: 15, Refund: 4 };
 
 /** Keeps the shop busy and the timer firing, until the process is interrupted. */
-export async function serve({ host, database }: Stage) {
+export async function serve(stage: Stage) {
+  const { host, database } = stage;
+  await makeTrouble(stage);
   for (const name of Object.keys(busyTables)) {
     await database.run(trackedTable(`dbo.${name}`, "ID int IDENTITY PRIMARY KEY, CustomerID int, Amount money"));
   }
   heading("···", "Live");
+  say(...troubles.map((line, index) => `${index > 0 ? "    " : "  "}${line}`), "");
   say(`  The shop stays busy, with a tick every ${tickSeconds} seconds. Open the status page:`, "");
   say(`    ${accent(`${host.url}/api/page?code=${host.functionKey}`)}`, "", dim("  Ctrl-C ends the demo."), "");
 

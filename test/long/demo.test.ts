@@ -63,6 +63,11 @@ posixTest("with --serve it serves a live status page until Ctrl-C", async () => 
   expect(await (await fetch(page)).text()).toContain("<title>Tidemark</title>");
   const sales = async () => (await (await fetch(`${page.replace("/page", "/status")}&table=Payment`)).json()).tables;
   await expect.poll(async () => (await sales())?.[0].rows ?? 0, { timeout: 60_000, interval: 250 }).toBeGreaterThan(0);
+  const { tables } = await (await fetch(page.replace("/page", "/status"))).json();
+  expect(tables.filter(({ attention, error }) => attention ?? error)).toMatchObject([
+    { table: "dbo.Invoice", attention: [{ reason: "differs" }] },
+    { table: "dbo.Voucher", state: "failed" },
+  ]);
 
   demo.pressCtrlC();
   const { status, output } = await demo.ended();

@@ -1,15 +1,15 @@
-import axe from "axe-core";
-import { afterAll, test as base, expect } from "vitest";
-import { chromiumPath, launchChromium } from "../harness/browser.ts";
+// The page as the function app serves it.
+import { afterAll, expect } from "vitest";
 import { startFunctionApp } from "../harness/function-app.ts";
 import { expectToFit, openApiPaths } from "../harness/openapi.ts";
 import { trackedTable } from "../harness/tracked-table.ts";
+import { test as base, button, click, expectAccessible, names, see } from "./status-page-fixture.ts";
 
 const markup = "<img src=x onerror=alert(1)>";
 let started: ReturnType<typeof start> | undefined;
 
 async function start() {
-  const [app, browser] = await Promise.all([startFunctionApp(), launchChromium()]);
+  const app = await startFunctionApp();
   for (const name of ["Orders", "Prices", `[${markup}]`]) {
     await app.database.run(trackedTable(`dbo.${name}`, "id int PRIMARY KEY"));
     await app.database.run(`INSERT dbo.${name} VALUES (1), (2)`);
@@ -18,39 +18,41 @@ async function start() {
   await app.host.drainQueues();
   await app.database.run(`INSERT dbo.Orders VALUES (3), (4), (5), (6); DROP TABLE dbo.[${markup}]`);
   await app.host.fireTimer();
-  return { app, browser };
+  return app;
 }
 
-afterAll(async () => {
-  const running = await started;
-  await Promise.all([running?.browser.close(), running?.app.close()]);
-});
+afterAll(async () => (await started)?.close());
 
 const test = base.extend({
-  app: async ({ skip }, use) => {
-    if (!chromiumPath) skip("There is no Chromium on PATH or in TIDEMARK_TEST_CHROMIUM.");
+  app: async ({ open: _ }, use) => {
     started ??= start();
-    await use((await started).app);
+    await use(await started);
   },
-  /** The open page. Any script error, breach of its policy or request to another origin fails the test. */
-  page: async ({ app }, use) => {
-    const page = await (await started).browser.newPage();
-    page.setDefaultTimeout(20_000);
-    const faults = [];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-    page.on("request", (request) => request.url().startsWith(app.host.url) || faults.push(request.url()));
-    await page.goto(`${app.host.url}/api/page?code=${app.host.functionKey}`);
+  page: async ({ app, open }, use) => {
+    const page = await open(`${app.host.url}/api/page?code=${app.host.functionKey}`);
     await page.locator("#tables tr").first().waitFor();
     await use(page);
-    await page.close();
-    expect(faults).toEqual([]);
   },
 });
 
-const names = (page) => page.locator("#tables button").allTextContents();
-const click = (scope, name: string) => scope.getByRole("button", { name, exact: true }).click();
-const notice = (page, text: RegExp) => page.locator("#notices").getByText(text).waitFor();
+const notice = (page, text: RegExp) => see(page, "#notices", text);
+
+test("it asks for a key, refuses a wrong one, and shows what the key of `read` cannot use", async ({ app, open }) => {
+  const page = await open(`${app.host.url}/api/page#table=dbo.Prices`);
+  const give = async (key: string) => {
+    await page.getByLabel("Key", { exact: true }).fill(key);
+    await click(page, "Use this key");
+  };
+  await give("wröng ключ");
+  await see(page, "#key-problem", /not accepted/);
+  await expectAccessible(page);
+  await give(app.host.readKey);
+  await see(page, "#detail", /^dbo.Prices.*This key can only read/s);
+  expect(await page.locator("#actions button:enabled").count()).toBe(0);
+  await click(page, "Change key");
+  await give(app.host.functionKey);
+  await button(page, "Pause…").click({ trial: true });
+});
 
 test("a failed table comes first, and its name and error stay text", async ({ page }) => {
   expect(await names(page)).toEqual([`dbo.${markup}`, "dbo.Orders", "dbo.Prices"]);
@@ -86,7 +88,7 @@ test("pause and resume ask first, and work by keyboard alone", async ({ page, ap
   const posts = [];
   page.on("request", (request) => request.method() === "POST" && posts.push(new URL(request.url()).pathname));
 
-  await press("Tab", "Tab", "Tab", "Tab", "ArrowDown", "ArrowDown", "Tab", "Tab", "Tab");
+  await press(...Array(5).fill("Tab"), "ArrowDown", "ArrowDown", ...Array(4).fill("Tab"));
   // Escape declines, and so does a second Enter.
   await press("Enter", "Escape", "Enter", "Enter");
   await press("Enter", "Tab", "Enter");
@@ -94,7 +96,7 @@ test("pause and resume ask first, and work by keyboard alone", async ({ page, ap
   expect(await state()).toBe("paused");
 
   await press("Enter", "Tab", "Enter");
-  await notice(page, /Resumed/);
+  await notice(page, /resumed/);
   expect(await state()).toBe("current");
   expect(posts).toEqual(["/api/pause", "/api/resume"]);
 });
@@ -110,36 +112,41 @@ test("a replay shows a refusal, and follows accepted work to its end", async ({ 
   await click(page, "Replay…");
   await dialog.getByRole("radio", { name: "Reload" }).check();
   await click(dialog, "Replay");
-  await notice(page, /Replay is queued/);
+  await notice(page, /Reload is queued/);
   await app.host.drainQueues();
-  await notice(page, /Replay finished/);
+  await notice(page, /Reload finished/);
   await page.getByRole("cell", { name: "Reload: requested" }).waitFor();
 });
 
-test("a verification shows its verdict", async ({ page, app }) => {
+test("a verification is followed across a reload, to its verdict", async ({ page, app }) => {
   await click(page, "dbo.Orders");
   await click(page, "Verify…");
   await click(page.getByRole("dialog"), "Verify");
   await notice(page, /queued/);
+  await page.reload();
+  await notice(page, /Verification is queued/);
   await app.host.drainQueues();
-  await notice(page, /equals the source: 6 rows/);
+  await notice(page, /equalled the source: 6 rows/);
 });
 
 test("among 300 tables, problems come first and the filter finds any", async ({ page, app }) => {
   const [healthy] = (await app.get("/status?table=dbo.Orders")).body.tables;
   const odd = {
     100: { state: "loading", load: { rows: 1, estimatedRows: 4 } },
-    150: { lagMs: 7_200_000 },
-    200: { lagMs: 600_000, retentionLeftMs: 60_000 },
+    150: { attention: [{ reason: "behind", message: "", remedy: "" }] },
+    200: { attention: [{ reason: "expiring", message: "", remedy: "" }] },
+    220: { state: "postponed", postponed: { work: "reload", until: "2030-01-01T20:00:00.000Z" } },
     250: { state: "failed", error: { code: "ROWS_HIDDEN", message: "A policy hides rows.", remedy: "Exempt it." } },
   };
   const tables = Array.from({ length: 300 }, (_, index) => ({ ...healthy, table: `dbo.T${index}`, ...odd[index] }));
-  expectToFit(openApiPaths["/status"].get.responses[200].content["application/json"].schema, { tables });
-  await page.route("**/api/status", (route) => route.fulfill({ json: { tables } }));
+  const json = { tables, errors: [], syncPoints: [] };
+  expectToFit(openApiPaths["/status"].get.responses[200].content["application/json"].schema, json);
+  await page.route("**/api/status", (route) => route.fulfill({ json }));
   await click(page, "Refresh");
   await page.getByText("300 tables").waitFor();
 
-  expect((await names(page)).slice(0, 5)).toEqual(["dbo.T250", "dbo.T150", "dbo.T200", "dbo.T100", "dbo.T0"]);
+  expect((await names(page)).slice(0, 5)).toEqual(["dbo.T250", "dbo.T150", "dbo.T200", "dbo.T100", "dbo.T220"]);
+  await see(page, "#tables", /Postponed\s+reload waits until 1 Jan, 20:00/);
   expect(await page.locator("#tables label").textContent()).toContain("25%");
   await page.getByLabel("Filter tables").fill("t299");
   expect(await names(page)).toEqual(["dbo.T299"]);
@@ -162,10 +169,5 @@ test("an outage is shown above the last tables known, until it is over", async (
 
 test("axe finds no accessibility fault, in light or dark", async ({ page }) => {
   await page.getByRole("img", { name: "Rows by run" }).waitFor();
-  await page.evaluate(axe.source);
-  for (const colorScheme of ["light", "dark"]) {
-    await page.emulateMedia({ colorScheme });
-    const { violations } = await page.evaluate("axe.run()");
-    expect(violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`)).toEqual([]);
-  }
+  await expectAccessible(page);
 });
