@@ -102,5 +102,7 @@ test("a replay or a repair of a paused table says that it must be resumed", asyn
     });
   }
   await tidemark("resume", "dbo.t");
-  expect((await sync())["dbo.t"]).toMatchObject({ outcome: "reloaded", reason: "requested" });
+  expect((await sync())["dbo.t"].outcome).toBe("idle");
+  const { json } = await tidemark("replay", "dbo.t", "--reload", "--json");
+  expect(json.tables).toMatchObject([{ outcome: "reloaded", reason: "requested" }]);
 });
