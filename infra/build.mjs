@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
-import { builtinModules } from "node:module";
+import { builtinModules, isBuiltin } from "node:module";
 import { build } from "esbuild";
 import { trim } from "./trim.mjs";
 
@@ -16,9 +16,11 @@ const required = {
   name: "required",
   setup(bundler) {
     const filter = new RegExp(`^((parquet|roaring)-wasm|(node:)?(${builtinModules.join("|")}))$`);
-    bundler.onResolve({ filter }, ({ path, kind }) =>
-      kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
-    );
+    bundler.onResolve({ filter }, ({ path, kind }) => {
+      // A chunk made for `import()` of a CommonJS module has only a default export.
+      const isLeft = kind === "require-call" || (kind === "dynamic-import" && isBuiltin(path));
+      return isLeft ? { path, external: true } : { path, namespace: "required" };
+    });
     bundler.onLoad({ filter, namespace: "required" }, ({ path }) => ({
       contents: `module.exports = require("${path}");`,
     }));
