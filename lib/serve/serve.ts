@@ -39,7 +39,13 @@ export async function serve(options: ServeOptions): Promise<void> {
     const server = await listen({ service, keys, monitor, onEvent }, options.host, options.port);
     const closed = new Promise((resolve) => server.on("close", resolve));
     process.on("SIGUSR2", timer.fire);
-    stop.addEventListener("abort", timer.fire);
+    const end = (): void => {
+      timer.fire();
+      server.close();
+      setTimeout(() => server.closeAllConnections(), lastRequestsMs).unref();
+    };
+    if (stop.aborted) end();
+    else stop.addEventListener("abort", end);
     options.onListening({ address: server.address() as AddressInfo, schedule, madeKeys: keys.made });
 
     while (!stop.aborted) {
@@ -47,8 +53,6 @@ export async function serve(options: ServeOptions): Promise<void> {
       await service.tick();
       await timer.wait();
     }
-    server.close();
-    setTimeout(() => server.closeAllConnections(), lastRequestsMs).unref();
     await closed;
   } finally {
     await service.close();
