@@ -3,9 +3,10 @@ import { once } from "node:events";
 import { mkdir, readdir, readFile, rm, utimes, writeFile } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { describe, expect, onTestFinished } from "vitest";
+import { describe, expect, onTestFinished, vi } from "vitest";
 import { tickTimes } from "../../lib/config/schedule.ts";
 import { endpoints } from "../../lib/http/endpoints.ts";
+import { Monitor } from "../../lib/serve/monitor.ts";
 import { listen } from "../azure/proxies.ts";
 import { startAzurite } from "../harness/azurite.ts";
 import { call } from "../harness/function-app.ts";
@@ -83,6 +84,16 @@ describe("syncing", () => {
     await database.run("EXEC standin.clear_faults");
     expect(await served.tick()).toMatchObject({ outcome: "succeeded", failed: 0 });
     expect((await fetch(`${served.url}/health`)).status).toBe(200);
+  });
+
+  test("a tick that does not end shows in the health", () => {
+    vi.useFakeTimers({ toFake: ["performance"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const monitor = new Monitor(() => Promise.reject());
+    monitor.tickBegan();
+    expect(monitor.health()).toMatchObject({ status: 200, jsonBody: { state: "starting" } });
+    vi.advanceTimersByTime(11 * 60_000);
+    expect(monitor.health()).toMatchObject({ status: 503, jsonBody: { state: "stalled" } });
   });
 
   test("an edit of the file counts from the next tick, and a bad one stops the syncs until it is mended", async ({
@@ -191,11 +202,7 @@ describe("answering", () => {
           return Promise.all(statuses.map(async (answer) => (await answer).status));
         }),
       );
-      if (path === "/page") {
-        expect(new Set(own)).toEqual(new Set([200]));
-        continue;
-      }
-      const refused = method === "GET" ? 8 : 10;
+      const refused = path === "/page" ? 0 : method === "GET" ? 8 : 10;
       const expected = own.map((_, index) => (index < refused ? 401 : own.at(-1)));
       expect(own.at(-1), path).toBeOneOf([200, 400, 404]);
       expect({ path, own, azure }).toEqual({ path, own: expected, azure: expected });
@@ -208,8 +215,12 @@ describe("answering", () => {
     expect([...served.printed, ...served.log].join()).not.toContain("a-key-that");
   });
 
-  test("answers are those that the API's description gives, and bad requests get problems", async ({ serve }) => {
-    const served = await serve();
+  test("on a lake in Azure Storage, answers fit the API's description, and bad requests get problems", async ({
+    serve,
+  }) => {
+    const azurite = await startAzurite();
+    onTestFinished(azurite.close);
+    const served = await serve({ TIDEMARK_LAKE: "azure://lake", TIDEMARK_STORAGE: azurite.connectionString });
     await served.tick();
     const accepted = await call(served, "POST", "/verify", JSON.stringify({ table: "dbo.t" }));
     expect(await endOf(served, accepted.body)).toMatchObject({ state: "succeeded", result: { outcome: "equal" } });
