@@ -68,7 +68,7 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
 
     warmUp() {
       // A failure is met again by the write.
-      loadWriter().catch(() => {});
+      loadWriter().then(({ loadSnappy }) => loadSnappy()).catch(() => {});
     },
     close: () => pool.close(),
   };

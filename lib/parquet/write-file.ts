@@ -9,6 +9,8 @@ import { loadSnappy } from "./page-encoder.ts";
 import { SpillFile } from "./spill-file.ts";
 
 /** `share` is what this file may take at the moment. */
+export { loadSnappy };
+
 export async function writeFile(
   share: () => RowGroupLimits,
   store: Store,
