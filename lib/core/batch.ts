@@ -1,3 +1,7 @@
+// The bundler writes a number into the loops that use it only if it stands first in a file without imports.
+/** Of the length that goes before a string or binary value in Parquet's plain layout. */
+export const lengthBytes = 4;
+
 /** Spelled as Delta Lake spells them. A timestamp is microseconds, labelled UTC. */
 export type LakeType =
   | "boolean"

@@ -124,11 +124,11 @@ export function countTombstones(operations: Vector, rows: number): number {
   return count;
 }
 
-/** The writer takes from a vector only its batch's rows, so one of repeated values can serve every batch of a file. */
+/** Batches are mostly of one size, so a vector of repeated values serves many. */
 function reused<T>(make: (rows: number) => T): (rows: number) => T {
-  let longest: { rows: number; made: T } | undefined;
+  let last: { rows: number; made: T } | undefined;
   return (rows) => {
-    if (!longest || longest.rows < rows) longest = { rows, made: make(rows) };
-    return longest.made;
+    if (last?.rows !== rows) last = { rows, made: make(rows) };
+    return last.made;
   };
 }

@@ -1,4 +1,5 @@
-import { lengthBytes, type Plain, plainWidth } from "../rows/plain-vector.ts";
+import { lengthBytes } from "../core/batch.ts";
+import { type Plain, plainWidth } from "../rows/plain-vector.ts";
 import type { Column } from "./column-types.ts";
 import { Dictionary } from "./dictionary.ts";
 import { type Bounds, type Chunk, snappy } from "./file-metadata.ts";

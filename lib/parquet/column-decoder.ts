@@ -1,8 +1,8 @@
 // Only the wanted rows are decoded, so a few of them cost little more than decompressing their pages.
 import { isUtf8 } from "node:buffer";
-import type { LakeType } from "../core/batch.ts";
+import { type LakeType, lengthBytes } from "../core/batch.ts";
 import { copyBytes, joined, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
-import { lengthBytes, type Plain, plainVector, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
+import { type Plain, plainVector, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
 import { bitsOf } from "../rows/vectors.ts";
 import { type ChunkPages, pageAt } from "./chunk-reader.ts";
 import { countBelow } from "./excerpts.ts";

@@ -1,5 +1,5 @@
-import { copyBytes, resized, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
-import { lengthBytes } from "../rows/plain-vector.ts";
+import { lengthBytes } from "../core/batch.ts";
+import { resized, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
 
 /** Past this many, looking values up misses the processor's cache, and saves little over Snappy. */
 const maxEntries = 16_384;
@@ -68,7 +68,7 @@ export class Dictionary {
     for (let index = from; index < count; index++) {
       const low = words[index << extra];
       const high = words[(index << extra) | extra];
-      const hash = mix(mix(low) ^ high);
+      const hash = mixed(low, high);
       let slot = hash & mask;
       let found = slots[slot] - 1;
       while (found >= 0 && (values[found << extra] !== low || values[(found << extra) | extra] !== high)) {
@@ -93,12 +93,13 @@ export class Dictionary {
   private internBytes(view: DataView, from: number, count: number, room: number, indexes: Uint16Array): number {
     const { slots, table, hashes, width } = this;
     const values = new DataView(this.values.buffer);
+    const bytes = new Uint8Array(this.values.buffer);
     const mask = slots.length - 1;
     const gap = width > 0 ? 0 : lengthBytes;
     for (let index = from, at = this.at | 0; index < count; index++) {
-      const size = sizeAt(view, at, width);
+      const length = width || view.getInt32(at, true);
+      const size = (gap + length) | 0;
       const start = (at + gap) | 0;
-      const length = (size - gap) | 0;
       // For a short string this takes in part of the length, which is the same for equal strings.
       const last = view.getInt32((at + size - 4) | 0, true);
       const first = length > 4 ? view.getInt32(start, true) : 0;
@@ -122,7 +123,9 @@ export class Dictionary {
         table[(found << 2) | 1] = last;
         table[(found << 2) | 2] = length;
         table[(found << 2) | 3] = this.valueBytes + gap;
-        this.valueBytes = copyBytes(view, at, size, values, this.valueBytes);
+        // Not through a view, because a loop that writes to one has all its arrays checked in every round.
+        for (let done = 0, to = this.valueBytes; done < size; done++) bytes[to + done] = view.getUint8(at + done);
+        this.valueBytes += size;
       }
       indexes[index] = found;
       at = (at + size) | 0;
@@ -158,8 +161,10 @@ function sizeAt(view: DataView, at: number, width: number): number {
 
 function hashOf(view: DataView, start: number, length: number, first: number, last: number): number {
   let hash = first ^ length;
-  for (let at = 4; at < length - 4; at += 4) hash = mix(hash) ^ view.getInt32((start + at) | 0, true);
-  return mix(mix(mix(hash) ^ last));
+  for (let at = 4; at < length - 4; at += 4) {
+    hash = Math.imul(hash ^ (hash >>> 15), 0x85ebca6b) ^ view.getInt32((start + at) | 0, true);
+  }
+  return mixed(hash, last);
 }
 
 function hasSameMiddle(left: DataView, leftAt: number, right: DataView, rightAt: number, length: number): boolean {
@@ -174,7 +179,9 @@ function isConstant(plain: Uint8Array, size: number): boolean {
   return Buffer.compare(plain.subarray(size), plain.subarray(0, plain.length - size)) === 0;
 }
 
-function mix(word: number): number {
-  const product = Math.imul(word, 0x9e3779b1);
-  return product ^ (product >>> 15);
+function mixed(first: number, second: number): number {
+  let hash = Math.imul(first, 0x9e3779b1);
+  hash = Math.imul(hash ^ (hash >>> 15) ^ second, 0x85ebca6b);
+  hash = Math.imul(hash ^ (hash >>> 15), 0x9e3779b1);
+  return hash >>> 16;
 }

@@ -1,8 +1,8 @@
 import { StringDecoder } from "node:string_decoder";
+import { lengthBytes } from "../core/batch.ts";
 import { viewOf, wordsOf } from "../rows/bytes.ts";
 import { bitAt } from "../rows/cells.ts";
 import { signBit } from "../rows/keys.ts";
-import { lengthBytes } from "../rows/plain-vector.ts";
 import { type Column, physical } from "./column-types.ts";
 import type { Bound, Bounds } from "./file-metadata.ts";
 
@@ -38,30 +38,36 @@ function booleanBounds(plain: Uint8Array, count: number): Bounds {
 }
 
 function integerBounds(plain: Uint8Array, width: 4 | 8): Bounds {
-  const found = { least: 0, greatest: 0 };
-  findIntegerExtremes(wordsOf(plain), width / 4, found);
-  return exactly(
-    plain.subarray(4 * found.least, 4 * found.least + width),
-    plain.subarray(4 * found.greatest, 4 * found.greatest + width),
-  );
+  const first = wordsOf(plain.subarray(0, width));
+  const extremes = Int32Array.of(...first, ...first);
+  (width === 4 ? findWordExtremes : findLongExtremes)(wordsOf(plain), extremes);
+  const bytes = new Uint8Array(extremes.buffer);
+  return exactly(bytes.subarray(0, width), bytes.subarray(width));
 }
 
-function findIntegerExtremes(words: Int32Array, width: number, found: Extremes): void {
-  let leastHigh = words[width - 1];
-  let greatestHigh = leastHigh;
-  let leastLow = words[0] ^ signBit;
-  let greatestLow = leastLow;
-  for (let at = width; at < words.length; at += width) {
-    const high = words[at + width - 1];
-    const low = words[at] ^ signBit;
-    if (high > greatestHigh || (high === greatestHigh && low > greatestLow)) {
-      found.greatest = at;
-      greatestHigh = high;
-      greatestLow = low;
-    } else if (high < leastHigh || (high === leastHigh && low < leastLow)) {
-      found.least = at;
-      leastHigh = high;
-      leastLow = low;
+/** `found` holds the least and the greatest so far. */
+function findWordExtremes(words: Int32Array, found: Int32Array): void {
+  let least = found[0];
+  let greatest = least;
+  for (let at = 0; at < words.length; at++) {
+    const word = words[at];
+    if (word < least) found[0] = least = word;
+    if (word > greatest) found[1] = greatest = word;
+  }
+}
+
+function findLongExtremes(words: Int32Array, found: Int32Array): void {
+  for (let at = 0; at < words.length; at += 2) {
+    const high = words[at + 1];
+    if (high > found[1] && high < found[3]) continue;
+    const low = words[at];
+    if (high < found[1] || (high === found[1] && low >>> 0 < found[0] >>> 0)) {
+      found[0] = low;
+      found[1] = high;
+    }
+    if (high > found[3] || (high === found[3] && low >>> 0 > found[2] >>> 0)) {
+      found[2] = low;
+      found[3] = high;
     }
   }
 }
@@ -82,7 +88,8 @@ function byteBounds(plain: Uint8Array, width: number): Bounds {
 function findByteExtremes(view: DataView, width: number, found: Extremes): void {
   const end = view.byteLength;
   const gap = width > 0 ? 0 : lengthBytes;
-  const flip = width > 0 ? 0 : signBit;
+  const sign = signBit | 0;
+  const flip = width > 0 ? 0 : sign;
   let least0 = 0;
   let least1 = 0;
   let least2 = 0;
@@ -90,11 +97,11 @@ function findByteExtremes(view: DataView, width: number, found: Extremes): void 
   let greatest1 = 0;
   let greatest2 = 0;
   for (let at = gap, length = 0; at - gap < end; at = (at + length + gap) | 0) {
-    length = lengthAt(view, at, width);
+    length = width || view.getInt32((at - lengthBytes) | 0, true);
     const word0 = wordAt(view, at, length, 0) ^ flip;
     if (word0 > least0 && word0 < greatest0) continue;
-    const word1 = wordAt(view, at, length, 4) ^ signBit;
-    const word2 = wordAt(view, at, length, 8) ^ signBit;
+    const word1 = wordAt(view, at, length, 4) ^ sign;
+    const word2 = wordAt(view, at, length, 8) ^ sign;
     const isAbove =
       word0 !== greatest0
         ? word0 > greatest0
@@ -108,6 +115,7 @@ function findByteExtremes(view: DataView, width: number, found: Extremes): void 
       greatest0 = word0;
       greatest1 = word1;
       greatest2 = word2;
+      if (at > gap) continue;
     }
     const isBelow =
       word0 !== least0

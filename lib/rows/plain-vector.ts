@@ -1,4 +1,4 @@
-import type { LakeType, Vector } from "../core/batch.ts";
+import { type LakeType, lengthBytes, type Vector } from "../core/batch.ts";
 import { copyBytes, type Scratch, viewOf, wordsOf } from "./bytes.ts";
 import { decimalShape, fixedWidth } from "./cells.ts";
 
@@ -15,8 +15,6 @@ export interface Plain {
   bytes: Uint8Array;
   validity?: Uint8Array;
 }
-
-export const lengthBytes = 4;
 
 /** The bytes that one plain value takes; undefined for booleans, strings and binary. */
 export function plainWidth(type: LakeType): number | undefined {

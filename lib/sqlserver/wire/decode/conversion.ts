@@ -1,5 +1,5 @@
+import { lengthBytes } from "../../../core/batch.ts";
 import { copyBytes } from "../../../rows/bytes.ts";
-import { lengthBytes } from "../../../rows/plain-vector.ts";
 
 /** The values of one column in a run of rows, without its NULLs. */
 export interface Run {

@@ -94,6 +94,7 @@ export class RowScanner {
     const { view, end } = input;
     const { shapes, starts, lengths, nulls } = this;
     const columns = shapes.length | 0;
+    const stride = runRows | 0;
     let at = input.at | 0;
     let row = 0;
     for (; row < wanted && at <= lastStart; row++) {
@@ -104,7 +105,7 @@ export class RowScanner {
       at = (bitmapAt + (isSparse ? (columns + 7) >> 3 : 0)) | 0;
       let bitmap = 0;
 
-      for (let column = 0, slot = row; column < columns; column++, slot = (slot + runRows) | 0, bitmap >>= 1) {
+      for (let column = 0, slot = row; column < columns; column++, slot = (slot + stride) | 0, bitmap >>= 1) {
         if (at > end) return row;
         if (isSparse && (column & 31) === 0) bitmap = view.getInt32(bitmapAt + (column >> 3), true);
         const shape = shapes[column];

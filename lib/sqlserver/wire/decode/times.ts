@@ -1,9 +1,18 @@
 import { type Conversion, fixed, ImpossibleValue, variable } from "./conversion.ts";
 import { timeLength } from "./wire-type.ts";
 
-const microsPerDay = 86_400_000_000;
+// Enums, because the bundler writes their numbers into the loops.
+enum Micros {
+  perDay = 86_400_000_000,
+}
+
 /** In days from 1970. */
-const days = { year1: -719_162, year1753: -79_257, year1900: -25_567, last: 2_932_896 };
+enum Day {
+  year1 = -719_162,
+  year1753 = -79_257,
+  year1900 = -25_567,
+  last = 2_932_896,
+}
 
 export const date = fixed(({ source, count, starts }, { words }, to) => {
   for (let index = 0; index < count; index++) words[(to >> 2) + index] = dayAt(source, starts[index]);
@@ -14,7 +23,7 @@ export const smalldatetime = fixed(({ source, count, starts }, { words }, to) =>
   for (let index = 0, word = to >> 2; index < count; index++, word += 2) {
     const minutes = source.getUint16(starts[index] + 2, true);
     if (minutes >= 24 * 60) throw new ImpossibleValue();
-    writeTimestamp(words, word, days.year1900 + source.getUint16(starts[index], true), minutes * 60_000_000);
+    writeTimestamp(words, word, Day.year1900 + source.getUint16(starts[index], true), minutes * 60_000_000);
   }
   return to + 8 * count;
 });
@@ -22,9 +31,9 @@ export const smalldatetime = fixed(({ source, count, starts }, { words }, to) =>
 /** Its ticks of 1/300 s become the milliseconds that SQL Server shows, and converts back to the same tick. */
 export const datetime = fixed(({ source, count, starts }, { words }, to) => {
   for (let index = 0, word = to >> 2; index < count; index++, word += 2) {
-    const day = days.year1900 + source.getInt32(starts[index], true);
+    const day = Day.year1900 + source.getInt32(starts[index], true);
     const ticks = source.getUint32(starts[index] + 4, true);
-    if (day < days.year1753 || day > days.last || ticks >= 86_400 * 300) throw new ImpossibleValue();
+    if (day < Day.year1753 || day > Day.last || ticks >= 86_400 * 300) throw new ImpossibleValue();
     writeTimestamp(words, word, day, (((ticks * 10 + 1) / 3) | 0) * 1000);
   }
   return to + 8 * count;
@@ -86,8 +95,8 @@ function twoDigits(value: number): number {
 }
 
 function dayAt(source: DataView, at: number): number {
-  const day = days.year1 + (source.getInt32(at, true) & 0xffffff);
-  if (day > days.last) throw new ImpossibleValue();
+  const day = Day.year1 + (source.getInt32(at, true) & 0xffffff);
+  if (day > Day.last) throw new ImpossibleValue();
   return day;
 }
 
@@ -95,7 +104,7 @@ function dayAt(source: DataView, at: number): number {
 function hundredNanosAt(source: DataView, at: number, size: number, unit: number): number {
   const low = source.getInt32(at, true) & (size > 3 ? -1 : 0xffffff);
   const hundredNanos = ((size > 4 ? source.getUint8(at + 4) : 0) * 2 ** 32 + (low >>> 0)) * unit;
-  if (hundredNanos >= microsPerDay * 10) throw new ImpossibleValue();
+  if (hundredNanos >= Micros.perDay * 10) throw new ImpossibleValue();
   return hundredNanos;
 }
 
@@ -104,7 +113,7 @@ function hundredNanosAt(source: DataView, at: number, size: number, unit: number
  * and floating point misses it by less than 2^7, so rounding finds it.
  */
 function writeTimestamp(words: Int32Array, word: number, day: number, micros: number): void {
-  const low = (Math.imul(day, microsPerDay) + micros) >>> 0;
+  const low = (Math.imul(day, Micros.perDay) + micros) >>> 0;
   words[word] = low;
-  words[word + 1] = Math.floor((day * microsPerDay + micros - low) / 2 ** 32 + 0.5);
+  words[word + 1] = Math.floor((day * Micros.perDay + micros - low) / 2 ** 32 + 0.5);
 }

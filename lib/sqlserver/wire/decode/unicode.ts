@@ -1,4 +1,4 @@
-import { lengthBytes } from "../../../rows/plain-vector.ts";
+import { lengthBytes } from "../../../core/batch.ts";
 import { escapeMarker } from "../../types/escapes.ts";
 import { type Conversion, ImpossibleValue, withLength } from "./conversion.ts";
 
@@ -41,7 +41,12 @@ export const utf16: Conversion = {
           known[high & 0xffff],
           known[high >>> 16],
         );
-        const sizes = next < 0 ? writeSingly(known, 2, writeRareUnit, source, at, end, view, to) : counts(8, next - to);
+        if (next >= 0) {
+          to = next;
+          at = (at + 8) | 0;
+          continue;
+        }
+        const sizes = writeSingly(known, 2, writeRareUnit, source, at, end, view, to);
         at = (at + consumedOf(sizes)) | 0;
         to = (to + writtenOf(sizes)) | 0;
       }
@@ -85,8 +90,12 @@ export function asciiAnd(writeSequence: WriteSequence): Conversion {
             known[(four >> 16) & 0xff],
             known[four >>> 24],
           );
-          const sizes =
-            next < 0 ? writeSingly(known, 1, writeSequence, source, at, end, view, to) : counts(4, next - to);
+          if (next >= 0) {
+            to = next;
+            at = (at + 4) | 0;
+            continue;
+          }
+          const sizes = writeSingly(known, 1, writeSequence, source, at, end, view, to);
           at = (at + consumedOf(sizes)) | 0;
           to = (to + writtenOf(sizes)) | 0;
         }
@@ -168,7 +177,14 @@ const knownUnits = knowingAscii(0x10000);
 /** Returns where they end, or -1 unless all four are known. */
 function writeFour(target: DataView, to: number, a: number, b: number, c: number, d: number): number {
   if (a === 0 || b === 0 || c === 0 || d === 0) return -1;
-  return writePacked(target, writePacked(target, writePacked(target, writePacked(target, to, a), b), c), d);
+  const second = (to + (a >> 24)) | 0;
+  const third = (second + (b >> 24)) | 0;
+  const fourth = (third + (c >> 24)) | 0;
+  target.setInt32(to, a, true);
+  target.setInt32(second, b, true);
+  target.setInt32(third, c, true);
+  target.setInt32(fourth, d, true);
+  return (fourth + (d >> 24)) | 0;
 }
 
 /** A step of four in which one is not known, and which may learn it. Returns the `counts`. */
@@ -186,11 +202,10 @@ function writeSingly(
   let at = start;
   while (at < end && at < start + 4 * size) {
     const code = size === 1 ? source.getUint8(at) : source.getUint16(at, true);
-    const sizes =
-      known[code] === 0
-        ? writeSequence(source, at, end, target, to)
-        : counts(size, writePacked(target, to, known[code]) - to);
-    if (known[code] === 0 && consumedOf(sizes) === size) known[code] = packed(target, to, writtenOf(sizes));
+    const isKnown = known[code] !== 0;
+    if (isKnown) target.setInt32(to, known[code], true);
+    const sizes = isKnown ? counts(size, known[code] >> 24) : writeSequence(source, at, end, target, to);
+    if (!isKnown && consumedOf(sizes) === size) known[code] = packed(target, to, writtenOf(sizes));
     at += consumedOf(sizes);
     to += writtenOf(sizes);
   }
@@ -213,11 +228,6 @@ const writeRareUnit: WriteSequence = (source, at, end, target, to) => {
  */
 function packed(view: DataView, at: number, length: number): number {
   return length > 3 ? 0 : (length << 24) | (view.getInt32(at, true) & 0xffffff);
-}
-
-function writePacked(target: DataView, to: number, packedBytes: number): number {
-  target.setInt32(to, packedBytes, true);
-  return (to + (packedBytes >> 24)) | 0;
 }
 
 const highSurrogates = 0xd800 >> 10;

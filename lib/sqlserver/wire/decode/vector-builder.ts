@@ -1,7 +1,7 @@
-import { type LakeType, limits, type Ownership, type Vector } from "../../../core/batch.ts";
+import { type LakeType, lengthBytes, limits, type Ownership, type Vector } from "../../../core/batch.ts";
 import { Scratch, viewOf, wordsOf } from "../../../rows/bytes.ts";
 import { fixedWidth } from "../../../rows/cells.ts";
-import { lengthBytes, plainVector, rowsWithValues } from "../../../rows/plain-vector.ts";
+import { plainVector, rowsWithValues } from "../../../rows/plain-vector.ts";
 import { bitsOf } from "../../../rows/vectors.ts";
 import type { Conversion, Run, Target } from "./conversion.ts";
 import { type Cells, runRows } from "./row-scanner.ts";
