@@ -27,6 +27,7 @@ export interface Field {
 /**
  * One field's values in Arrow's memory layout: booleans as bits, decimals as 16 bytes, dates as
  * 32-bit days. Every array starts at an 8-byte boundary, so it can be viewed as its element type.
+ * A decoded vector makes `values` and `offsets` when they are first read, which is a pass over all of it.
  */
 export interface Vector {
   values: Uint8Array;

@@ -68,7 +68,9 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
 
     warmUp() {
       // A failure is met again by the write.
-      loadWriter().then(({ loadSnappy }) => loadSnappy()).catch(() => {});
+      loadWriter()
+        .then(({ loadSnappy }) => loadSnappy())
+        .catch(() => {});
     },
     close: () => pool.close(),
   };

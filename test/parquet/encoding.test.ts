@@ -52,6 +52,53 @@ test("64-bit bounds are told apart by either half", async () => {
   await fc.assert(property, { seed: 1, numRuns: 60 });
 });
 
+test("short binary is bounded exactly, whatever it shares with its neighbours", async () => {
+  const tail = fc.array(fc.constantFrom(0, 1, 0x7f, 0x80, 0xff), { maxLength: 6 });
+  const values = fc.tuple(fc.nat(18), fc.array(tail, { minLength: 1, maxLength: 8 }));
+  const property = fc.asyncProperty(values, async ([shared, tails]) => {
+    const cells = tails.map((bytes) => Buffer.concat([Buffer.alloc(shared, 0x80), Buffer.from(bytes)]));
+    const { statistics } = await parquet.footer(store, (await written("binary", cells)).file);
+    const sorted = cells.toSorted(Buffer.compare).map((cell) => cellText("binary", cell));
+    expect(statistics.get("x")).toEqual({ nulls: 0, min: sorted[0], max: sorted.at(-1) });
+  });
+  await fc.assert(property, { seed: 1, numRuns: 100 });
+});
+
+test("bytes that would be a NaN keep every bit", async () => {
+  const cells = ["010000000000f07f", "010000000000f0ff", "0000000000000080"].map((eight) =>
+    Buffer.from(eight.repeat(3), "hex"),
+  );
+  expect((await query(`SELECT hex(x) FROM ${(await written("binary", cells)).path}`)).flat()).toEqual(hexOf(cells));
+});
+
+test("a dictionary tells apart numbers that share either half, as it grows", async () => {
+  const distinct = Array.from(
+    { length: 3000 },
+    (_, at) => (BigInt((at % 50) - 25) << 32n) + BigInt(Math.floor(at / 50)),
+  );
+  const cells = [...distinct, null, ...distinct.toReversed()];
+  const { path } = await written("long", cells);
+  expect(`${await query(`SELECT encodings FROM parquet_metadata(${path})`)}`).toContain("RLE_DICTIONARY");
+  expect((await query(`SELECT x FROM ${path}`)).flat()).toEqual(cells);
+});
+
+test("a vector that was read can be written as a wider decimal, or only in part", async () => {
+  const narrow: Field[] = [{ name: "x", type: "decimal(9,0)" }];
+  const { file } = await written(narrow[0].type, [-7n, null, 8n]);
+  for await (const { vectors } of parquet.read(store, file, narrow)) {
+    const wide = await parquet.write(
+      store,
+      "wide.parquet",
+      [{ name: "x", type: "decimal(20,0)" }],
+      streamOf({ rows: 3, vectors }),
+    );
+    await parquet.write(store, "part.parquet", narrow, streamOf({ rows: 2, vectors }));
+    expect(wide.rows).toBe(3);
+  }
+  expect((await query("SELECT x::text FROM '$lake/wide.parquet'")).flat()).toEqual(["-7", null, "8"]);
+  expect((await query("SELECT x::text FROM '$lake/part.parquet'")).flat()).toEqual(["-7", null]);
+});
+
 test("a dictionary tells apart values that differ in one byte, wherever it is", async () => {
   const distinct = Array.from({ length: 24 }, (_, length) =>
     Array.from({ length: length + 1 }, (_, at) => Buffer.alloc(length).fill(1, at, Math.min(at + 1, length))),

@@ -25,6 +25,22 @@ describe("every type, wherever the packets end", () => {
     fc.assert(property, { seed: 1, numRuns: 500 });
   });
 
+  test("is exact in sparse rows of many columns, and in lent batches that follow one another", () => {
+    const columnTypes = Array.from({ length: 70 }, (_, at) => (at % 2 ? types.int : types.nvarchar));
+    const columns = columnTypes.map(({ column }) => column);
+    const cellOf = (row, at) => ((row + at * at) % 7 < 3 ? null : at % 2 ? row - at : `é${at}`.repeat(300 * (row % 3)));
+    const cells = Array.from({ length: 400 }, (_, row) => columns.map((_, at) => [cellOf(row, at)]));
+    const wireOf = ([cell]) => (cell === null ? null : typeof cell === "number" ? integer(4, cell) : ucs2(cell));
+    const rows = cells.map((row) => sparseRow(columnTypes, row.map(wireOf)));
+    const decoder = new ResultDecoder(columns, () => {}, "lent");
+    const batches = [];
+    const whole = Buffer.concat([metadata(columnTypes.map(({ info }) => info)), ...rows, ending(rows.length)]);
+    for (const batch of decoder.push([whole])) batches.push(cellsOf(columns, [batch]));
+    batches.push(cellsOf(columns, decoder.end()));
+    expect(batches.length).toBeGreaterThan(1);
+    expect(batches.flat()).toEqual(cells);
+  });
+
   test("agrees with tedious on all that it can hold", async () => {
     const compared = new Set();
     const property = fc.asyncProperty(results, packetSizes, async ({ columns, wire }, sizes) => {
