@@ -39,6 +39,7 @@ export interface AppSource {
   database(): Database;
   source: Source;
   onLane: OnLane;
+  warmUpLanes(rows: number, lanes: number): void;
   /** The same source through a pool of its own, which is kept, and closes with this one. */
   share(pool: Pick<DatabaseOptions, "maxConnections" | "streamStallMs">): AppSource;
 }
@@ -143,11 +144,11 @@ export function appSource(
     return { settings: configuration.connection(), stallMs, streamStallMs };
   };
   const lanes = canMove && threads && threads.most > 1 ? new Lanes(threads, database, laneConnection) : undefined;
+  const lanesFor = (rows: number) => (rows >= (options.lanes?.fromRows ?? rowsWorthAThread) ? lanes : undefined);
   const onLane: OnLane = (work, lake, input, controls) =>
-    lanes && controls.rows >= (options.lanes?.fromRows ?? rowsWorthAThread)
-      ? lanes.run(work, lake, input, controls)
-      : work.run(source, lake, input, controls);
-  return { name, configuration, database, share, source, onLane };
+    lanesFor(controls.rows)?.run(work, lake, input, controls) ?? work.run(source, lake, input, controls);
+  const warmUpLanes = (rows: number, count: number) => lanesFor(rows)?.warmUp(count);
+  return { name, configuration, database, share, source, onLane, warmUpLanes };
 }
 
 export function requireSources(app: App): AppSource[] {

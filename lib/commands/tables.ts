@@ -208,12 +208,13 @@ export function headOf({ lake, summary, survey, isUnannounced }: Table): Promise
 
 export function jobOf({ name, lake, source, summary, survey, syncPointAt }: Table): TableJob {
   const { resolved } = survey ?? {};
+  const { onLane, warmUpLanes } = source;
   const settings = resolved?.settings ?? source.configuration.lakeSettings(lake.table);
   const origin = resolved && { source: source.source, table: resolved };
   const lastSeen = { version: summary?.deltaVersion, isIdle: summary?.idle !== undefined };
   const knowledge = { hash: origin?.source.hash, observation: survey?.observation, lastSeen };
   const destination = destinationOf(lake, { ...settings, ...knowledge });
-  return { name, lake, settings, origin, destination, syncPointAt, onLane: source.onLane };
+  return { name, lake, settings, origin, destination, syncPointAt, onLane, warmUpLanes };
 }
 
 type TableOptions = Pick<RunOptions, "budget" | "claims" | "isTrial" | "onProgress" | "tally">;

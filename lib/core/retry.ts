@@ -39,6 +39,8 @@ export function retryingStore(store: Store, runtime: Pick<Runtime, "sleep">): St
     deletePartialFiles: (folder) => retrying(runtime, async () => store.deletePartialFiles?.(folder)),
     topFolders: () => retrying(runtime, () => store.topFolders()),
     upload: (path, chunks) => store.upload(path, chunks),
+    copyAhead: (from) => store.copyAhead?.(from),
+    dropCopiesAhead: async (folder) => store.dropCopiesAhead?.(folder),
     list: (folder) => store.list(folder),
   };
 }

@@ -28,6 +28,10 @@ export interface Store {
   upload(path: string, chunks: AsyncIterable<Uint8Array>): Promise<number>;
   /** Fails with LAKE_FILE_MISSING when there is nothing at `from`. */
   copy(from: string, to: string): Promise<void>;
+  /** For a store that would do a `copy` itself: begins that work now, for a file that is about to be copied. */
+  copyAhead?(from: string): void;
+  /** Gives up the copies of this folder's files that no `copy` has used. Never rejects. */
+  dropCopiesAhead?(folder: string): Promise<void>;
   /** Every file below a folder, at any depth, in no particular order. */
   list(folder: string): AsyncIterable<StoredFile>;
   /** The names of the folders at the top, at a cost that does not grow with what is in them. */

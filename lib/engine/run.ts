@@ -137,7 +137,7 @@ export async function runTable(job: TableJob, goal: Goal, options: RunOptions): 
   const prefetching =
     goal.kind === "sync" && wasIdle && observation?.hasChanges && job.destination.prefetch(session.changes);
   const ending = await loop(session, goal).catch((error) => refuse(asTidemarkError(error)));
-  await prefetching;
+  await Promise.all([prefetching, job.lake.store.dropCopiesAhead?.(job.lake.paths.changes)]);
   return { ending, tally, untaken, head: session.newest, observation: session.sourceFacts?.observation };
 }
 

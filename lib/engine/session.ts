@@ -22,6 +22,8 @@ export interface TableJob {
   destination: Destination;
   settings: LakeSettings;
   onLane: OnLane;
+  /** Starts the threads that a load of so many rows will have. */
+  warmUpLanes(rows: number, lanes: number): void;
   /** Absent for work on the lake alone. */
   origin?: { source: Source; table: ResolvedTable };
   /** The time of the newest sync point of its mode that is known. */

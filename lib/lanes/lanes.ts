@@ -48,6 +48,16 @@ export class Lanes {
     }
   }
 
+  warmUp(count: number): void {
+    for (let lane = 0; lane < Math.min(count, this.threads.most); lane++) {
+      // A failure is met again by the work.
+      this.threads
+        .idlest()
+        .run("warmUp", undefined)
+        .catch(() => {});
+    }
+  }
+
   #takeIdle(): Lane | undefined {
     const thread = this.threads.idlest();
     const lane = [...this.#idle].find((idle) => idle.thread === thread);

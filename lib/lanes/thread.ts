@@ -9,6 +9,7 @@ let codec: Promise<(request: Request) => Promise<Reply>> | undefined;
 
 takeJobs({
   work: async (order: WorkOrder, id) => ({ output: await (await loadWork()).carryOut(order, id) }),
+  warmUp: async () => ({ output: await (await loadWork()).warmUp() }),
   disconnect: async (lane: number) => ({ output: await (await loadWork()).disconnect(lane) }),
   async codec(request: Request) {
     codec ??= import("../parquet/codec.ts").then(({ createCodec }) => createCodec());

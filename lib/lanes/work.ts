@@ -12,7 +12,7 @@ import { tableLake } from "../log/table-lake.ts";
 import { openParquet } from "../parquet/parquet.ts";
 import { withHashing } from "../sqlserver/hashing.ts";
 import { sqlServerSource } from "../sqlserver/source.ts";
-import { type Database, openDatabase } from "../sqlserver/wire/database.ts";
+import { type Database, loadDriver, openDatabase } from "../sqlserver/wire/database.ts";
 import { openStore } from "../store/open-store.ts";
 import { MainThread, setup } from "../threads/jobs.ts";
 import { printing } from "../verify/source-page.ts";
@@ -44,6 +44,11 @@ export async function carryOut({ work: name, input, table, connection, isPastDea
   }
   const output = await withReservations(reserve, () => work.run(sourceOn(connection), lake, input as never, controls));
   return { output, intactFiles: lake.intactFiles };
+}
+
+export async function warmUp(): Promise<void> {
+  parquet.warmUp();
+  await loadDriver();
 }
 
 export async function disconnect(lane: number): Promise<void> {

@@ -1,6 +1,7 @@
 import { crc32 } from "node:zlib";
 import { mapAtOnce } from "../core/at-once.ts";
 import type { Batch, Batches, Field, Vector } from "../core/batch.ts";
+import type { Budget } from "../core/budget.ts";
 import { TidemarkError } from "../core/errors.ts";
 import { type Operation, type TableSchema, tableFields } from "../core/schema.ts";
 import type { Position } from "../core/source.ts";
@@ -8,7 +9,7 @@ import { fileMissing } from "../core/store.ts";
 import { KeyBoundsTracker } from "../rows/key-bounds.ts";
 import { ascendingIntegers, nullVector, repeatedInteger, repeatedLong, repeatedText } from "../rows/vectors.ts";
 import { holdFile, recording } from "./held.ts";
-import { batchNumber, type ChangeFile } from "./manifest.ts";
+import { batchNumber, type ChangeFile, hasDeltaTable, type TableState } from "./manifest.ts";
 import { changeFileName, type FilePurpose } from "./paths.ts";
 import { changeFileRef, type TableFiles, type TableLake } from "./table-lake.ts";
 
@@ -86,6 +87,16 @@ export async function expectIntact(
     });
   }
   lake.intactFiles.set(file.path, checksum);
+}
+
+const bytesWorthCopyingAhead = 4 * 1024 * 1024;
+
+/** The Delta table will take copies of these files. A worker, which has one lane, seldom gets as far as that itself. */
+export function copyAhead(lake: TableFiles, state: TableState, files: ChangeFile[], { lanes }: Budget): void {
+  if (lanes === 1 || !hasDeltaTable(state)) return;
+  for (const file of files) {
+    if (file.bytes >= bytesWorthCopyingAhead) lake.store.copyAhead?.(changeFileRef(lake, file).path);
+  }
 }
 
 /** Only for files that certainly are in no manifest. After a commit has failed that is unknown, and the sweep decides. */

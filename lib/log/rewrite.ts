@@ -4,6 +4,7 @@ import type { Budget, Done, Unfinished } from "../core/budget.ts";
 import { hasCode } from "../core/errors.ts";
 import { noDeadline } from "../core/runtime.ts";
 import type { Column } from "../core/schema.ts";
+import { copyAhead } from "./change-file.ts";
 import { editColumns, editing } from "./edits.ts";
 import type { ErasedKeys } from "./erased-keys.ts";
 import { describeRows, erasedRowsIn, eraseFromManifest, findingsOf, keysToErase } from "./erased-rows.ts";
@@ -41,10 +42,8 @@ const smallBytes = 2 * 1024 * 1024;
 const smallAtOnce = 8;
 
 /** Rewrites the files of every manifest before the rewrite, and deletes those that were never committed. */
-export async function rewriteChangeFiles(
-  job: RewriteJob,
-  { deadline, rows, lanes }: Budget,
-): Promise<Done | Unfinished> {
+export async function rewriteChangeFiles(job: RewriteJob, budget: Budget): Promise<Done | Unfinished> {
+  const { deadline, rows, lanes } = budget;
   const { lake, head, rewrite } = job;
   const [start, saved] = await Promise.all([lake.log.at(rewrite.sequence, head), progressRecord.read(lake)]);
   const erasedKeysOf = await keysToErase(lake, head, rewrite);
@@ -65,6 +64,9 @@ export async function rewriteChangeFiles(
       const found = await mapAtOnce(group, async (manifest) => {
         const keys = erasedKeysOf(manifest);
         const isGone = (await revise(job, manifest, keys)) === "gone";
+        // An erasure leaves the Delta table its own files. After any other rewrite it starts over.
+        if (!keys && manifest.kind === "range" && manifest.state.generation.number === head.state.generation.number)
+          copyAhead(lake, head.state, manifest.files, budget);
         const revisions = keys && manifest.files.length > 0 ? await revisionsOf(lake, manifest) : [];
         if (keys) await eraseFromManifest(lake, manifest, { keys, revisions, isGone });
         if (needsRedaction(manifest.state, rewrite.edits ?? [])) await redactManifest(lake, manifest);

@@ -3,6 +3,7 @@ import { constants } from "node:fs";
 import * as fs from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { type ByteRange, checkedPath, fileMissing, type Store, type StoredFile } from "../core/store.ts";
+import { CopiesAhead } from "./copies-ahead.ts";
 import { folderError } from "./folder-errors.ts";
 
 /** A lake in a folder. Every file is written and flushed under a hidden name, then given its own in one step. */
@@ -15,6 +16,8 @@ const flushEveryBytes = 32 * 1024 * 1024;
 const abandonedAfterMs = 24 * 60 * 60 * 1000;
 
 class FolderStore implements Store {
+  private readonly ahead = new CopiesAhead();
+
   constructor(private readonly root: string) {}
 
   read(path: string, range?: ByteRange): Promise<Uint8Array | undefined> {
@@ -49,11 +52,21 @@ class FolderStore implements Store {
     const source = await this.at(from, async (file) => ((await unlessMissing(fs.stat(file)))?.isFile() ? file : null));
     if (!source) throw fileMissing(from);
     await this.replace(to, async (draft) => {
-      await fs.copyFile(source, draft, constants.COPYFILE_FICLONE).catch((error) => {
+      if (await this.ahead.take(source, draft)) return;
+      await copyDurably(source, draft).catch((error) => {
         throw codeOf(error) === "ENOENT" ? fileMissing(from) : error;
       });
-      await flush(draft, "r+");
     });
+  }
+
+  copyAhead(from: string): void {
+    const file = join(this.root, checkedPath(from));
+    const draft = draftBeside(file);
+    this.ahead.start(file, draft, () => copyDurably(file, draft));
+  }
+
+  dropCopiesAhead(folder: string): Promise<void> {
+    return this.ahead.drop(join(this.root, checkedPath(folder)));
   }
 
   list(folder: string): AsyncIterable<StoredFile> {
@@ -135,8 +148,17 @@ async function readRange(file: string, range?: ByteRange): Promise<Uint8Array> {
   }
 }
 
+function draftBeside(file: string): string {
+  return join(dirname(file), `.${randomUUID()}.tidemark-draft`);
+}
+
+async function copyDurably(file: string, draft: string): Promise<void> {
+  await fs.copyFile(file, draft, constants.COPYFILE_FICLONE);
+  await flush(draft, "r+");
+}
+
 async function withDraft<T>(file: string, publish: (draft: string) => Promise<T>): Promise<T> {
-  const draft = join(dirname(file), `.${randomUUID()}.tidemark-draft`);
+  const draft = draftBeside(file);
   const changedFolders = await createDraft(draft);
   try {
     const result = await publish(draft);

@@ -130,6 +130,32 @@ describe("a folder", () => {
     expect(await readdir(lake)).toEqual(["d"]);
   });
 
+  test("a copy that is made ahead is used unless its original has changed, and leaves nothing behind", async () => {
+    const root = join(scratch, randomUUID());
+    const store = await openStore({ lake: root });
+    const names = ["kept", "replaced", "purged", "unused"];
+    for (const name of names) await store.overwrite(`a/${name}`, bytes(name));
+    for (const name of names) store.copyAhead(`a/${name}`);
+    const drafts = async () => (await readdir(join(root, "a"))).filter((name) => name.startsWith("."));
+    await expect.poll(drafts).toHaveLength(4);
+    const inodes = await Promise.all((await drafts()).map(async (name) => (await stat(join(root, "a", name))).ino));
+    await store.overwrite("a/replaced", bytes("REPLACED"));
+    for (const name of ["kept", "replaced"]) await store.copy(`a/${name}`, `b/${name}`);
+    expect(inodes).toContain((await stat(join(root, "b/kept"))).ino);
+    await store.dropCopiesAhead("b");
+    expect(await drafts()).toHaveLength(2);
+
+    await store.deletePartialFiles("a");
+    await store.copy("a/purged", "b/purged");
+    const copies = await Promise.all(names.slice(0, 3).map(async (name) => text(await store.read(`b/${name}`))));
+    expect(copies).toEqual(["kept", "REPLACED", "purged"]);
+
+    store.copyAhead("a/kept");
+    await expect.poll(drafts).toHaveLength(1);
+    await store.dropCopiesAhead("a");
+    expect(await drafts()).toEqual([]);
+  });
+
   test("tidying folders fails no write into them", async () => {
     const store = await openStore({ lake: join(scratch, "busy") });
     const worker = async (name: string) => {

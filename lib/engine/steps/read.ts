@@ -6,7 +6,7 @@ import {
   type TimedPosition,
   timeAfter,
 } from "../../core/source.ts";
-import { discardChangeFiles } from "../../log/change-file.ts";
+import { copyAhead, discardChangeFiles } from "../../log/change-file.ts";
 import { expectedRows, hasDeltaTable, type PendingRange } from "../../log/manifest.ts";
 import { erasedSince } from "../erased-changes.ts";
 import { type Extraction, extract, extracting, type WrittenPage } from "../extract.ts";
@@ -33,9 +33,10 @@ export async function readRange(
   const version = session.state.generation.from.position;
   const pages = await extractPages(session, { ...target, kind: "range", range, rows, version });
   const covers = { after: range.after, through: pages[0].cursor ?? range.through };
-  await commitPages(session, pages, { kind: "range", covers }, (reading) =>
+  const isCommitted = await commitPages(session, pages, { kind: "range", covers }, (reading) =>
     fillRange(reading, range, target.observation.now.at),
   );
+  if (isCommitted) copyAhead(session.job.lake, session.state, pages[0].files, session.budget);
 }
 
 // A commit is dated before it is durable, and only then can a read see it.

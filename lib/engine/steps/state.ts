@@ -54,6 +54,10 @@ export async function wait(session: Session, { ms }: { ms: number }): Promise<vo
 export async function begin(session: Session, { reload }: { reload?: Reload }): Promise<void> {
   const start = session.newest?.state;
   const beginning = { source: session.job.lake.source, observation: await session.observation(), reload };
+  const { estimatedRows = 0, table } = beginning.observation;
+  const { rows, lanes } = session.budget;
+  const ranges = Math.ceil(estimatedRows / table.settings.rangeRows);
+  if (estimatedRows <= rows) session.job.warmUpLanes(estimatedRows, Math.min(lanes, ranges));
   // The reason was judged against this very head. After any other commit it is judged again.
   await session.commitOnAny({ kind: "begin" }, (state, sequence) =>
     state === start ? beginGeneration(beginning, state, sequence) : undefined,

@@ -21,6 +21,8 @@ export interface Database extends Session {
   close(): Promise<void>;
 }
 
+export const loadDriver = () => import("./pool.ts");
+
 /** Loads the driver and connects on first use. */
 export function openDatabase(settings: ConnectionSettings, options: DatabaseOptions): Database {
   let pool: Promise<Pool> | undefined;
@@ -28,7 +30,7 @@ export function openDatabase(settings: ConnectionSettings, options: DatabaseOpti
 
   function opened(): Promise<Pool> {
     invariant(!isClosed, "a closed database is not used again");
-    pool ??= import("./pool.ts").then(({ openPool }) => openPool(settings, options));
+    pool ??= loadDriver().then(({ openPool }) => openPool(settings, options));
     return pool;
   }
 
