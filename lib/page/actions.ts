@@ -95,6 +95,8 @@ export function answerTo(title: string, { result, error }: JobView): Answer {
     if (report.outcome === "skipped")
       return { box: box("warning", undefined, "It has no key, and so no Delta table to verify.") };
     if (report.notKept) return { box: box("warning", "The result could not be kept in the lake", verdict(report)) };
+    // Screen readers announce notices, and not the remarks that hold the details.
+    if (report.outcome === "differs") return { box: box("", undefined, `${title} finished, and found differences.`) };
     return { box: report.notPublished && box("warning", undefined, "Readers see the repair after the next sync.") };
   }
   const { outcome, rows, reason, detail } = result as TableReport;

@@ -26,7 +26,10 @@ const list = new TableList(changeView);
 const keyField = byId<HTMLInputElement>("key");
 
 byId("refresh").addEventListener("click", refresh);
-byId("change-key").addEventListener("click", () => askForKey(""));
+byId("change-key").addEventListener("click", () => {
+  if (byId("key-form").hidden || !key.value) askForKey("");
+  else byId("key-form").hidden = true;
+});
 byId("key-form").addEventListener("submit", (event) => {
   event.preventDefault();
   useKey(keyField.value.trim());

@@ -1,4 +1,6 @@
 // What `status`, the reports and the events say of a table in trouble.
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { expect } from "vitest";
 import { tableEvents } from "../../lib/azure/telemetry/events.ts";
 import { duck } from "../harness/lake-reader.ts";
@@ -165,7 +167,18 @@ test("a load with no progress needs attention and is sent, unless it is paused",
   expect(reasons(await status())).toEqual([]);
 });
 
-test("so does a table that is catching up and behind", async ({ database, configure, sync, status, wait }) => {
+test("a load that waits for its hours has not stalled", async ({ database, folder, sync, status, wait }) => {
+  await database.run(trackedTable("dbo.t", "id int PRIMARY KEY, v int") + insertSeries("dbo.t", 1, 250_000));
+  const hour = (ahead: number) => `${String((new Date().getUTCHours() + ahead) % 24).padStart(2, "0")}:00`;
+  const source = { heavyWork: `${hour(6)}-${hour(8)} UTC`, tables: { "dbo.t": {} } };
+  await writeFile(join(folder, "tidemark.yaml"), JSON.stringify({ sources: { [database.name]: source } }));
+  await sync();
+  await wait(180);
+  expect(await sync()).toMatchObject({ "dbo.t": { outcome: "postponed", sinceProgressMs: 0 } });
+  expect(reasons(await status())).toEqual([]);
+});
+
+test("a table that is catching up and behind needs attention", async ({ database, configure, sync, status, wait }) => {
   await database.run(trackedTable("dbo.t", "id int PRIMARY KEY, v int"));
   await configure({ "dbo.t": { rangeRows: 2 } });
   await sync();
