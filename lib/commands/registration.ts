@@ -38,7 +38,8 @@ async function registryIn(store: Store, sourceFolder: string, copy?: Registry): 
 
 function underPresentNames(stored: Summary, { tables }: Registry): Summary {
   const owners = new Map(tables.flatMap((table) => foldersOf(table).map((folder) => [folder, table])));
-  const summary: Summary = Object.assign(new Map(), { syncPoints: stored.syncPoints, failure: stored.failure });
+  const { syncPoints, failure, writesBefore } = stored;
+  const summary: Summary = Object.assign(new Map(), { syncPoints, failure, writesBefore });
   for (const entry of [...stored.values()].sort((a, b) => a.checkedAtMs - b.checkedAtMs)) {
     const { name, folder = entry.folder } = owners.get(entry.folder) ?? {};
     // One that has manifests and is not registered has been removed since.

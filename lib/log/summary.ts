@@ -1,3 +1,4 @@
+import pLimit, { type LimitFunction } from "p-limit";
 import { mapAtOnce } from "../core/at-once.ts";
 import type { ErrorReport } from "../core/errors.ts";
 import type { Waiting } from "../core/listing.ts";
@@ -87,7 +88,11 @@ export interface Idle {
 }
 
 /** By `tableId`. With the copy of the registry, which may be out of date, a cold start need not fetch that. */
-export type Summary = Map<string, TableSummary> & Copies;
+export type Summary = Map<string, TableSummary> &
+  Copies & {
+    /** How often this process had written the file when it read this. */
+    writesBefore?: number;
+  };
 
 interface Copies {
   registry?: Registry;
@@ -97,8 +102,24 @@ interface Copies {
   failure?: { at: string; error: ErrorReport };
 }
 
+/** This process's writes of one summary. A tick and its workers would otherwise undo each other's. */
+interface Writes {
+  inTurn: LimitFunction;
+  count: number;
+}
+
+const writesByStore = new WeakMap<Store, Map<string, Writes>>();
+
+function writesOf(store: Store, source: string): Writes {
+  const bySource = writesByStore.get(store) ?? new Map<string, Writes>();
+  const writes = bySource.get(source) ?? { inTurn: pLimit(1), count: 0 };
+  writesByStore.set(store, bySource.set(source, writes));
+  return writes;
+}
+
 /** A summary that is lost starts again from the manifests, so that no table is forgotten. */
 export async function readSummary(store: Store, source: string): Promise<Summary> {
+  const writesBefore = writesOf(store, source).count;
   const content = await store.read(summaryPath(source));
   const stored = content && unseal<{ format: number; tables: TableSummary[] } & Copies>(content);
   const usable = stored && stored.format <= lakeFormat ? stored : undefined;
@@ -113,13 +134,13 @@ export async function readSummary(store: Store, source: string): Promise<Summary
   // Before there was a registry, a table's name gave its folder.
   const entries = tables.map((entry) => ({ ...entry, folder: entry.folder ?? tableFolder(entry.table) }));
   const copies = { registry: usable?.registry, syncPoints: usable?.syncPoints, failure: usable?.failure };
-  return Object.assign(new Map(entries.map((entry) => [tableId(entry.table), entry])), copies);
+  return Object.assign(new Map(entries.map((entry) => [tableId(entry.table), entry])), copies, { writesBefore });
 }
 
 export interface SummaryUpdate extends Copies {
   /** Drops the tables that are no longer synced. */
   keep?(entry: TableSummary): boolean;
-  /** Saves reading the file. */
+  /** Saves reading the file, unless this process has written it since. */
   current?: Summary;
 }
 
@@ -130,8 +151,21 @@ export async function updateSummary(
   entries: TableSummary[],
   changes: SummaryUpdate = {},
 ): Promise<void> {
-  const { keep, registry, syncPoints: notes, current } = changes;
-  const summary = current ?? (await readSummary(store, source));
+  const writes = writesOf(store, source);
+  await writes.inTurn(async () => {
+    const { current } = changes;
+    const summary = current?.writesBefore === writes.count ? current : await readSummary(store, source);
+    const content = { format: lakeFormat, source, ...merged(summary, entries, changes) };
+    await store.overwrite(summaryPath(source), seal(content)).finally(() => writes.count++);
+  });
+}
+
+function merged(
+  summary: Summary,
+  entries: TableSummary[],
+  changes: SummaryUpdate,
+): Copies & { tables: TableSummary[] } {
+  const { keep, registry, syncPoints: notes } = changes;
   for (const entry of entries) {
     const id = tableId(entry.table);
     const other = summary.get(id);
@@ -147,8 +181,7 @@ export async function updateSummary(
   const copy = (registry?.sequence ?? 0) > (summary.registry?.sequence ?? 0) ? registry : summary.registry;
   const syncPoints = { ...summary.syncPoints, ...notes };
   const { failure } = "failure" in changes ? changes : summary;
-  const content = { format: lakeFormat, source, tables, registry: copy, syncPoints, failure };
-  await store.overwrite(summaryPath(source), seal(content));
+  return { tables, registry: copy, syncPoints, failure };
 }
 
 /** The folders of sources other than these. A folder with no summary may be anyone's, and does not count. */

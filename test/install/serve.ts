@@ -104,7 +104,7 @@ async function checkLoad({ database, lake, setDown, start }: Trial) {
   const loadedAtOutage = (await statusOf(served)).load.rows;
   setDown(true);
   await served.until(async () => (await served.get("/health")).code === "SQL_UNREACHABLE", 100);
-  assert.match(await (await served.fetch("/metrics")).text(), /small0",state="failed"\} 1/);
+  assert.ok((await (await served.fetch("/metrics")).text()).includes('small0",state="failed"} 1'), "the outage shows");
   setDown(false);
   await served.until(async () => (await served.get("/health")).state === "ok", 100);
   do await changeAll(served);
