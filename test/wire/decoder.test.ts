@@ -198,6 +198,31 @@ test.each([
   expect(cellsOf([variant.column], batches)).toEqual([[[text, baseType]], [[null, null]]]);
 });
 
+test("each sql_variant gets its own row's collation, among NULLs and other types", () => {
+  const variant = wireType("sql_variant", bytes(0x62, integer(4, 8016)), frames.long);
+  const text = (collation) => [hex("e7 07 1904d00000 0a00"), ucs2(collation)];
+  const [none, bit] = [
+    [null, null],
+    [hex("32 00 01"), null],
+  ];
+  const typesOf = (rows) =>
+    cellsOf([variant.column], decode([variant.column], response([variant, types.nvarchar], rows))).map(
+      ([parts]) => parts[1],
+    );
+  const [a, b, c] = ["A", "B", "C"].map((name) => `nvarchar(5) COLLATE ${name}`);
+  expect(typesOf([none, bit, text("A"), none, none, text("B"), bit, text("C")])).toEqual([
+    null,
+    "bit",
+    a,
+    null,
+    null,
+    b,
+    "bit",
+    c,
+  ]);
+  expect(() => typesOf([[text("A")[0], null], text("B")])).toThrow(failure("SQL_RESULT_DAMAGED"));
+});
+
 test("a spatial value is its text and its SRID", () => {
   const { column } = wireType("geography");
   const wire = response([types.nvarchar, types.int], [[ucs2("POINT (1 2 3 4)"), integer(4, 4326)]]);

@@ -57,7 +57,7 @@ export class BatchBuilder {
     this.bytes = 0;
     for (const { column, builder } of this.fields) {
       try {
-        builder.append(input.view, rows);
+        builder.append(rows);
       } catch (error) {
         throw conversionFailure(error, column);
       }
@@ -77,10 +77,10 @@ export class BatchBuilder {
   private builderOf(part: ColumnPart, columnPosition: number): VectorBuilder {
     const position = part.suffix === "__srid" ? columnPosition + 1 : columnPosition;
     const type = this.types[position];
-    const cells = this.scanner.cells[position];
-    if (type.typeName !== "sql_variant") return new VectorBuilder(part.type, cells, conversionOf(type, part));
-    const conversion = part.suffix === "__type" ? variantType(this.scanner.cells[position + 1]) : variantText;
-    return new VectorBuilder(part.type, cells, conversion);
+    const run = this.scanner.runs[position];
+    if (type.typeName !== "sql_variant") return new VectorBuilder(part.type, run, conversionOf(type, part));
+    const conversion = part.suffix === "__type" ? variantType(run, this.scanner.runs[position + 1]) : variantText;
+    return new VectorBuilder(part.type, run, conversion);
   }
 }
 

@@ -1,16 +1,6 @@
 import { lengthBytes } from "../../../core/batch.ts";
 import { copyBytes } from "../../../rows/bytes.ts";
-
-/** The values of one column in a run of rows, without its NULLs. */
-export interface Run {
-  /** Can be read for eight bytes past the end of any value. */
-  source: DataView;
-  count: number;
-  starts: Int32Array;
-  lengths: Int32Array;
-  /** Each value's row in the run. */
-  rows: Int32Array;
-}
+import type { Run } from "./row-scanner.ts";
 
 /** Two views of one memory. After a write to `view` V8 checks every array again, so whole words go to `words`. */
 export interface Target {
@@ -41,21 +31,17 @@ export type WriteValue = (
   length: number,
   target: DataView,
   to: number,
-  row: number,
+  index: number,
 ) => number;
 
 /** For text and binary. */
 export function variable(growth: number, writeValue: WriteValue): Conversion {
   return {
     growth,
-    write({ source, count, starts, lengths, rows }, { view }, first) {
+    write({ source, count, starts, lengths }, { view }, first) {
       let to = first;
       for (let index = 0; index < count; index++) {
-        to = withLength(
-          view,
-          to,
-          writeValue(source, starts[index], lengths[index], view, to + lengthBytes, rows[index]),
-        );
+        to = withLength(view, to, writeValue(source, starts[index], lengths[index], view, to + lengthBytes, index));
       }
       return to;
     },

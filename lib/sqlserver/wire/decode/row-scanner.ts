@@ -42,57 +42,89 @@ export class Input {
   }
 }
 
-/** Where one result column's values lie in the input, for each row of a run. */
-export interface Cells {
+/** Where one result column's values lie in the input, for a run of rows. */
+export interface Run {
+  /** Can be read for eight bytes past the end of any value. */
+  source: DataView;
+  /** Of the values. NULLs have no place in `starts` and `lengths`. */
+  count: number;
   starts: Int32Array;
-  /** -1 for NULL. */
   lengths: Int32Array;
-  hasNulls: boolean;
+  nulls: number;
+  /** Ascending. */
+  nullRows: Int32Array;
 }
 
-/** Few enough to stay in the processor's cache, and no power of two, which would make the columns evict each other. */
-export const runRows = 500;
+/**
+ * Few enough to stay in the processor's cache and to count in nine bits.
+ * No power of two, which would make the columns evict each other.
+ */
+const runRows = 500;
 const incomplete = -1;
+
+/**
+ * Where the parts begin of the one word that the scanner reads for each value: the fewest bytes that a value takes,
+ * the run's NULLs so far, and the most bytes. Below them is the framing, in which `long` stands for all later ones too.
+ */
+enum Shape {
+  minLength = 2,
+  nulls = 7,
+  maxLength = 16,
+}
 
 /**
  * The first of the decoder's two passes: finds the values of a run of whole rows without looking into them.
  * The second can then take one column at a time, with no thought of packets.
  */
 export class RowScanner {
-  /** For each column, in one word: the most bytes that a value takes, the fewest, and its framing. */
+  /** By column. See `Shape`. */
   private readonly shapes: Int32Array;
   private readonly starts: Int32Array;
   private readonly lengths: Int32Array;
-  /** By column. Whether the run has had a NULL. */
-  private readonly nulls: Uint8Array;
-  readonly cells: Cells[];
+  private readonly nullRows: Int32Array;
+  /** By column. Each scan fills them anew. */
+  readonly runs: Run[];
 
   constructor(private readonly columns: { name: string; type: WireType }[]) {
-    this.shapes = Int32Array.from(columns, ({ type }) => (type.maxLength << 16) | (type.minLength << 8) | type.framing);
+    this.shapes = Int32Array.from(
+      columns,
+      ({ type }) =>
+        (type.maxLength << Shape.maxLength) |
+        (type.minLength << Shape.minLength) |
+        Math.min(type.framing, Framing.long),
+    );
     this.starts = new Int32Array(columns.length * runRows);
     this.lengths = new Int32Array(columns.length * runRows);
-    this.nulls = new Uint8Array(columns.length);
-    this.cells = columns.map((_, column) => {
-      const slots = [column * runRows, (column + 1) * runRows];
-      return { starts: this.starts.subarray(...slots), lengths: this.lengths.subarray(...slots), hasNulls: false };
+    this.nullRows = new Int32Array(columns.length * runRows);
+    const source = viewOf(new Uint8Array(0));
+    this.runs = columns.map((_, column) => {
+      const [starts, lengths, nullRows] = [this.starts, this.lengths, this.nullRows].map((all) =>
+        all.subarray(column * runRows, (column + 1) * runRows),
+      );
+      return { source, count: 0, starts, lengths, nulls: 0, nullRows };
     });
   }
 
   /** Consumes the whole rows that start within `maxBytes`, and returns how many there were. */
   scan(input: Input, maxRows: number, maxBytes: number): number {
     const rows = this.scanRows(input, Math.min(maxRows, runRows), Math.min(input.end - 1, input.at + maxBytes));
-    for (let column = 0; column < this.cells.length; column++) {
-      if (this.columns[column].type.framing === Framing.chunked) joinChunks(input, this.cells[column], rows);
-      this.cells[column].hasNulls = this.nulls[column] === 1;
+    for (let column = 0; column < this.runs.length; column++) {
+      const run = this.runs[column];
+      const nulls = (this.shapes[column] >> Shape.nulls) & 511;
+      this.shapes[column] -= nulls << Shape.nulls;
+      run.source = input.view;
+      // The last NULL may be that of a row which has not arrived whole.
+      run.nulls = nulls > 0 && run.nullRows[nulls - 1] === rows ? nulls - 1 : nulls;
+      run.count = rows - run.nulls;
+      if (this.columns[column].type.framing === Framing.chunked) joinChunks(input, run);
     }
-    this.nulls.fill(0);
     return rows;
   }
 
   /** One function, so that the arrays are checked once for the run and not once for each row. */
   private scanRows(input: Input, wanted: number, lastStart: number): number {
     const { view, end } = input;
-    const { shapes, starts, lengths, nulls } = this;
+    const { shapes, starts, lengths, nullRows } = this;
     const columns = shapes.length | 0;
     const stride = runRows | 0;
     let at = input.at | 0;
@@ -105,12 +137,14 @@ export class RowScanner {
       at = (bitmapAt + (isSparse ? (columns + 7) >> 3 : 0)) | 0;
       let bitmap = 0;
 
-      for (let column = 0, slot = row; column < columns; column++, slot = (slot + stride) | 0, bitmap >>= 1) {
+      for (let column = 0, first = 0; column < columns; column++, first = (first + stride) | 0, bitmap >>= 1) {
         if (at > end) return row;
         if (isSparse && (column & 31) === 0) bitmap = view.getInt32(bitmapAt + (column >> 3), true);
         const shape = shapes[column];
-        const framing = shape & 0xff;
-        const most = shape >>> 16;
+        const nulls = (shape >> Shape.nulls) & 511;
+        const slot = (first + row - nulls) | 0;
+        const framing = shape & 3;
+        const most = shape >>> Shape.maxLength;
         let length = -1;
         if (bitmap & 1) {
           // NULL.
@@ -128,18 +162,21 @@ export class RowScanner {
           at = (at + 1) | 0;
           // Not `given`, for which the processor would have to wait before it could go on to the next value.
           if (given === most) length = most;
-          else if (given < most && given >= ((shape >> 8) & 0xff)) length = given;
+          else if (given < most && given >= ((shape >> Shape.minLength) & 31)) length = given;
           else if (given !== 0 && at <= end) throw this.wrongLength(column);
         } else {
           at = this.scanLargeValue(input, at, column, slot) | 0;
           if (at === incomplete) return row;
-          if (lengths[slot] < 0) nulls[column] = 1;
-          continue;
+          if (lengths[slot] >= 0) continue;
         }
-        starts[slot] = at;
-        lengths[slot] = length;
-        if (length < 0) nulls[column] = 1;
-        else at = (at + length) | 0;
+        if (length < 0) {
+          nullRows[(first + nulls) | 0] = row;
+          shapes[column] = (shape + (1 << Shape.nulls)) | 0;
+        } else {
+          starts[slot] = at;
+          lengths[slot] = length;
+          at = (at + length) | 0;
+        }
       }
       if (at > end) break;
       input.at = at;
@@ -206,11 +243,11 @@ const nullTotal = -1;
 const unknownTotal = -2;
 
 /** Moves each value's later chunks down over their headers. A chunk can end in the middle of a character. */
-function joinChunks({ bytes, view }: Input, { starts, lengths }: Cells, rows: number): void {
-  for (let row = 0; row < rows; row++) {
-    if (lengths[row] <= 0) continue;
-    const end = starts[row] + lengths[row];
-    let joined = starts[row] + view.getUint32(starts[row] - 4, true);
+function joinChunks({ bytes, view }: Input, { count, starts, lengths }: Run): void {
+  for (let index = 0; index < count; index++) {
+    if (lengths[index] === 0) continue;
+    const end = starts[index] + lengths[index];
+    let joined = starts[index] + view.getUint32(starts[index] - 4, true);
     let header = joined;
     while (joined < end) {
       const chunk = view.getUint32(header, true);

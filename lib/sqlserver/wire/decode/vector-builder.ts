@@ -1,10 +1,10 @@
 import { type LakeType, lengthBytes, limits, type Ownership, type Vector } from "../../../core/batch.ts";
 import { Scratch, viewOf, wordsOf } from "../../../rows/bytes.ts";
 import { fixedWidth } from "../../../rows/cells.ts";
-import { plainVector, rowsWithValues } from "../../../rows/plain-vector.ts";
+import { plainVector } from "../../../rows/plain-vector.ts";
 import { bitsOf } from "../../../rows/vectors.ts";
-import type { Conversion, Run, Target } from "./conversion.ts";
-import { type Cells, runRows } from "./row-scanner.ts";
+import type { Conversion, Target } from "./conversion.ts";
+import type { Run } from "./row-scanner.ts";
 
 /** A conversion may write a few words past the end of its last value. */
 const slackBytes = 16;
@@ -24,7 +24,7 @@ export class VectorBuilder {
 
   constructor(
     private readonly type: LakeType,
-    private readonly cells: Cells,
+    private readonly run: Run,
     readonly conversion: Conversion,
   ) {
     this.isVariable = type === "string" || type === "binary";
@@ -36,11 +36,17 @@ export class VectorBuilder {
   }
 
   /** Converts the run that the scanner has just found. */
-  append(source: DataView, rows: number): void {
-    const { starts, lengths, hasNulls } = this.cells;
-    const run = hasNulls ? this.withoutNulls(source, rows) : { source, count: rows, starts, lengths, rows: everyRow };
-    const room = run.count * this.bytesPerRow + (this.isVariable ? wireBytes(run) * this.conversion.growth : 0);
-    if (this.used + room + slackBytes > this.values.length) this.resize(2 * this.used + room + slackBytes);
+  append(rows: number): void {
+    const { run } = this;
+    if (run.nulls > 0) this.setNulls(run);
+    const { growth } = this.conversion;
+    const least = this.used + run.count * this.bytesPerRow + slackBytes;
+    // Mostly there is room for all that lies between the first value and the last, and then nothing need be added up.
+    const span = run.count > 0 ? run.starts[run.count - 1] + run.lengths[run.count - 1] - run.starts[0] : 0;
+    if (least + span * growth > this.values.length) {
+      const needed = least + (growth > 0 ? wireBytes(run) * growth : 0);
+      if (needed > this.values.length) this.resize(this.used + needed);
+    }
     this.used = this.conversion.write(run, this.target, this.used);
     this.rows += rows;
     this.count += run.count;
@@ -51,7 +57,7 @@ export class VectorBuilder {
     const { type, rows, count, used } = this;
     const isLent = ownership === "lent";
     const bytes = type === "boolean" ? bitsOf(this.values, count) : this.values[isLent ? "subarray" : "slice"](0, used);
-    const validity = this.validity && count < rows ? firstBits(this.validity, rows) : undefined;
+    const validity = this.validity && firstBits(this.validity, rows);
     this.rows = 0;
     this.count = 0;
     this.used = 0;
@@ -64,22 +70,13 @@ export class VectorBuilder {
     return plainVector({ type, rows, count, bytes, validity }, isLent ? this.scratch : undefined);
   }
 
-  /** Takes no branch, since NULLs come at random. */
-  private withoutNulls(source: DataView, rows: number): Run {
+  private setNulls({ nulls, nullRows }: Run): void {
     this.validity ??= new Uint8Array(limits.batchRows / 8).fill(0xff);
-    const { validity, cells, rows: first } = this;
-    const [starts, lengths, places] = kept;
-    let count = 0;
-    for (let row = 0; row < rows; row++) {
-      const length = cells.lengths[row];
-      const isNull = length >>> 31;
-      starts[count] = cells.starts[row];
-      lengths[count] = length;
-      places[count] = row;
-      count += 1 - isNull;
-      validity[(first + row) >> 3] ^= isNull << ((first + row) & 7);
+    const { validity, rows: first } = this;
+    for (let index = 0; index < nulls; index++) {
+      const row = (first + nullRows[index]) | 0;
+      validity[row >> 3] &= ~(1 << (row & 7));
     }
-    return { source, count, starts, lengths, rows: places };
   }
 
   private resize(capacity: number): void {
@@ -89,9 +86,6 @@ export class VectorBuilder {
     this.target = targetOf(values);
   }
 }
-
-const everyRow = rowsWithValues(runRows);
-const kept = Array.from({ length: 3 }, () => new Int32Array(runRows));
 
 export function targetOf(bytes: Uint8Array): Target {
   return { view: viewOf(bytes), words: wordsOf(bytes) };
