@@ -35,8 +35,8 @@ test("a receiver that hangs holds up no worker, shows everywhere, and a worker's
     const page = await browser.newPage();
     await page.goto(`${host.url}/api/page?code=${host.functionKey}`);
     await page.getByRole("button", { name: "dbo.small", exact: true }).click();
-    expect(await page.locator("#headline").textContent()).toContain("1 not notified");
-    expect(await page.locator("#remarks").textContent()).toContain("The receiver in HOOK did not answer");
+    expect(await page.locator("#banners").textContent()).toContain("are failing: NOTIFY_UNAVAILABLE");
+    expect(await page.locator("#banners").textContent()).toContain("The receiver in HOOK did not answer");
     expect(await page.locator("#facts").textContent()).toContain("behind by 1 sync point.");
   }
 
