@@ -14,9 +14,8 @@ takeJobs({
   async codec(request: Request) {
     codec ??= import("../parquet/codec.ts").then(({ createCodec }) => createCodec());
     const output = await (await codec)(request);
-    if (request.job === "decodeRecords") return { output };
     const moved = buffersIn(output);
-    if (request.job !== "encodeRecords") free([...buffersIn(request.input)].filter((buffer) => !moved.has(buffer)));
+    free([...buffersIn(request.input)].filter((buffer) => !moved.has(buffer)));
     return { output, moved: [...moved] };
   },
 });

@@ -1,4 +1,3 @@
-import type { RecordShape } from "../core/parquet.ts";
 import type { ChunkPages } from "./chunk-reader.ts";
 import { decodeRows, type Window } from "./rows-decoder.ts";
 
@@ -18,12 +17,6 @@ const largeMemoryBytes = 128 * 1024 * 1024;
 
 /** Its 5 MB of WebAssembly are loaded only for a file that needs them. */
 let library: typeof import("./foreign-decoder.ts") | undefined;
-
-/** Only checkpoints need it. */
-async function loadRecords() {
-  await (await import("./page-encoder.ts")).loadSnappy();
-  return import("./records.ts");
-}
 
 /** Runs jobs in turn. No job waits for the store or for another job, so any mix of reads and writes makes progress. */
 export function createCodec(): (request: Request) => Promise<Reply> {
@@ -58,7 +51,5 @@ function createJobs() {
       library ??= await import("./foreign-decoder.ts");
       return library.decodeForeignRows(parts, window);
     },
-    encodeRecords: async (shape: RecordShape, records: object[]) => (await loadRecords()).encodeRecords(shape, records),
-    decodeRecords: async (file: Uint8Array) => (await loadRecords()).decodeRecords(file),
   };
 }

@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import { type Batch, limits } from "../core/batch.ts";
 import { copyRun, totalLength } from "../rows/bytes.ts";
 import type { ChunkPages } from "./chunk-reader.ts";
-import { briefly, type CodecPool } from "./codec-pool.ts";
+import type { CodecPool } from "./codec-pool.ts";
 import { batchesOf, decodeRows, type Window } from "./rows-decoder.ts";
 
 /** So many jobs keep a thread busy while the calling thread does one itself. */
@@ -23,12 +23,12 @@ export class Decoders {
     if (parts.some(({ isForeign }) => isForeign)) {
       const memory = new ArrayBuffer(bytes);
       const copies = copiedInto(memory, parts);
-      return briefly(this.pool, bytes, (lease) => lease.run("decodeForeignRows", [copies, window], [memory]));
+      return this.pool("decodeForeignRows", [copies, window], [memory]);
     }
     const shared = isHeavy && bytes <= limits.batchBytes ? this.take() : undefined;
     if (!shared) return batchesOf(decodeRows(parts, window), window);
     const copies = copiedInto(shared, parts);
-    const decoding = briefly(this.pool, limits.batchBytes, (lease) => lease.run("decodeRows", [copies, window]));
+    const decoding = this.pool("decodeRows", [copies, window]);
     return batchesOf(await decoding.finally(() => this.free.push(shared)), window);
   }
 

@@ -2,7 +2,7 @@ import type { Batches, Field } from "../core/batch.ts";
 import type { FileRef, Parquet } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
 import { Threads } from "../threads/threads.ts";
-import { briefly, inThreadPool, workerPool } from "./codec-pool.ts";
+import { inThreadPool, workerPool } from "./codec-pool.ts";
 import { Decoders } from "./decoders.ts";
 import { unwritable } from "./errors.ts";
 import { readFile, type Selection, unreadable } from "./read-file.ts";
@@ -12,6 +12,12 @@ import { StoredFile } from "./stored-file.ts";
 
 /** An idle run does without the encoders and Snappy. */
 const loadWriter = () => import("./write-file.ts");
+
+/** Only checkpoints need it. */
+async function loadRecords() {
+  await (await import("./page-encoder.ts")).loadSnappy();
+  return import("./records.ts");
+}
 
 const mebibyte = 1024 * 1024;
 /** The rest of a row group waits on disk, which makes 512 MB in all. A Function's temporary disk has 800. */
@@ -57,14 +63,18 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
     },
 
     encodeRecords: (shape, records) =>
-      briefly(pool, 0, (lease) => lease.run("encodeRecords", [shape, records])).catch((error) => {
-        throw unwritable("A checkpoint", error);
-      }),
+      loadRecords()
+        .then(({ encodeRecords }) => encodeRecords(shape, records))
+        .catch((error) => {
+          throw unwritable("A checkpoint", error);
+        }),
 
     decodeRecords: (file) =>
-      briefly(pool, 0, (lease) => lease.run("decodeRecords", [file])).catch((error) => {
-        throw unreadable("A checkpoint", error);
-      }),
+      loadRecords()
+        .then(({ decodeRecords }) => decodeRecords(file))
+        .catch((error) => {
+          throw unreadable("A checkpoint", error);
+        }),
 
     warmUp() {
       // A failure is met again by the write.
@@ -72,7 +82,7 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
         .then(({ loadSnappy }) => loadSnappy())
         .catch(() => {});
     },
-    close: () => pool.close(),
+    close: () => threads.close(),
   };
 }
 

@@ -217,8 +217,8 @@ describe("writing", () => {
 
   test("an idle thread does not keep a process alive", async () => {
     const script = `
-      import { openParquet } from "./lib/parquet/parquet.ts";
-      console.log((await openParquet().encodeRecords({ a: "string" }, [])).length > 0);`;
+      import { Threads } from "./lib/threads/threads.ts";
+      console.log(await new Threads().idlest().run("codec", { job: "none", input: [] }).then(Boolean));`;
     const { stdout } = await promisify(execFile)(process.execPath, [
       "--import=tsx",
       "--input-type=module",
