@@ -260,7 +260,7 @@ export async function runOn(table: Table, goal: Goal, options: TableOptions, ses
   }
 }
 
-/** A lane that waits for a connection would only hold its claim. With one, the second reads while the first commits. */
+/** A lane that waits for a connection would only hold its claim. Two can take turns at one. */
 function withinConnections({ source }: Table, budget: Budget): Budget {
   return { ...budget, lanes: Math.min(budget.lanes, Math.max(source.configuration.maxConnections, 2)) };
 }

@@ -18,7 +18,7 @@ export interface Budget {
 // Each of these bytes takes several while it is decoded, encoded and stored.
 const bytes = new MemoryBudget(128 * 1024 * 1024);
 
-// Even on one core, a second lane reads while a finished range uploads and commits.
+// Even on one core, a second lane reads while the first waits for the server.
 export const unlimited: Budget = {
   deadline: noDeadline,
   rows: Number.POSITIVE_INFINITY,

@@ -51,7 +51,7 @@ export async function extract(
   source: Source,
   lake: TableLake,
   extraction: Extraction,
-  { deadline, onRows, changes }: LaneControls & { changes?: TableReader["changes"] },
+  { deadline, onRows, onReadEnded, changes }: LaneControls & { changes?: TableReader["changes"] },
 ): Promise<WrittenPage[]> {
   const { observation, slot, rows } = extraction;
   const reader = source.open(observation, extraction.schema);
@@ -61,6 +61,7 @@ export async function extract(
       onRows?.(batch.rows);
       yield asChanges(batch);
     }
+    if (extraction.kind === "range") onReadEnded?.();
   }
 
   if (extraction.kind === "range") {

@@ -3,6 +3,7 @@ import { mapAtOnce, numbersBetween } from "../core/at-once.ts";
 import type { Budget, Claims } from "../core/budget.ts";
 import { asTidemarkError, hasCode } from "../core/errors.ts";
 import { MemoryTaken } from "../core/memory.ts";
+import { Places } from "../core/places.ts";
 import { retrying } from "../core/retry.ts";
 import type { Observation } from "../core/source.ts";
 import type { Manifest } from "../log/manifest.ts";
@@ -125,8 +126,11 @@ export async function runTable(job: TableJob, goal: Goal, options: RunOptions): 
 
   async function take(session: Session, step: Step): Promise<unknown> {
     if (step.kind !== "read-in-lanes") return (steps[step.kind] as Taker<Step>)(session, step);
-    // A lane goes on without waiting for the others, so that one reads while another uploads and commits.
-    await mapAtOnce(numbersBetween(1, step.lanes), () => loop(session.fork(), { kind: "ranges" }));
+    // Each lane serves two loops, so that it reads the next range while the last is flushed and committed.
+    const lanes = new Places(step.lanes);
+    const inLanes = () => loop(Object.assign(session.fork(), { lanes }), { kind: "ranges" });
+    const loops = deadline.passed() ? step.lanes : 2 * step.lanes;
+    await mapAtOnce(numbersBetween(1, loops), inLanes, loops);
     session.sourceFacts = undefined;
     return session.refresh();
   }

@@ -1,6 +1,7 @@
 import type { Budget } from "../core/budget.ts";
 import { hasCode, invariant, TidemarkError } from "../core/errors.ts";
 import type { ResolvedTable } from "../core/listing.ts";
+import type { Places } from "../core/places.ts";
 import type { LakeSettings } from "../core/settings.ts";
 import type { Observation, Source, TableReader, TimedPosition } from "../core/source.ts";
 import type { Destination } from "../destinations/destination.ts";
@@ -38,7 +39,7 @@ export interface Commit extends Pick<Manifest, "kind" | "slot" | "covers"> {
 
 type ObserveOptions = { alsoSeen?: TimedPosition[]; inFull?: boolean };
 
-/** One lane's view of one table: the newest manifest that it knows, and the source as it was after that. */
+/** One loop's view of one table: the newest manifest that it knows, and the source as it was after that. */
 export class Session {
   readonly job: TableJob;
   readonly budget: Budget;
@@ -47,6 +48,8 @@ export class Session {
   sourceFacts: SourceFacts | undefined;
   /** Its last step has committed the head, which shows as well as a request would that there is no newer one. */
   hasJustCommitted = false;
+  /** The lanes of a load, where this session shares them with others. */
+  lanes?: Places;
   #head: Manifest | undefined;
 
   constructor(job: TableJob, budget: Budget, emit: Session["emit"], head?: Manifest, sourceFacts?: SourceFacts) {

@@ -1,10 +1,10 @@
 import { AsyncResource } from "node:async_hooks";
 import { hasCode, TidemarkError } from "../core/errors.ts";
 import { reserveMemory } from "../core/memory.ts";
+import type { Place } from "../core/places.ts";
 import type { LaneControls, LaneOptions, LaneWork } from "../log/lane-work.ts";
 import type { TableLake } from "../log/table-lake.ts";
 import type { Database } from "../sqlserver/wire/database.ts";
-import type { Place } from "../sqlserver/wire/places.ts";
 import type { Thread, Threads } from "../threads/threads.ts";
 import type { LaneConnection, WorkCalls, WorkOrder } from "./messages.ts";
 
@@ -22,6 +22,7 @@ let lanesOpened = 0;
 /** One source's lanes. An idle one keeps its connection for the next read, until its place is wanted. */
 export class Lanes {
   readonly #idle = new Set<Lane>();
+  readonly #reading = new Set<Lane>();
 
   constructor(
     private readonly threads: Threads,
@@ -36,15 +37,21 @@ export class Lanes {
     const connection = this.connection();
     // Nothing is awaited between the choice of a thread and the start of its job, or all would choose the same.
     const lane = this.#takeIdle() ?? this.#open(await this.database().placeElsewhere(options.isOnlyLane));
-    let isKept = false;
+    this.#reading.add(lane);
+    let isFree = false;
+    const onReadEnded = (): void => {
+      if (isFree || options.isOnlyLane) return;
+      isFree = true;
+      this.#keep(lane);
+      options.onReadEnded?.();
+    };
     try {
       const connected = { ...order, connection: { ...connection, lane: lane.number } };
-      const output = await supervise(lane.thread, connected, lake, options);
-      isKept = !options.isOnlyLane;
+      const output = await supervise(lane.thread, connected, lake, { ...options, onReadEnded });
+      onReadEnded();
       return output as Output;
     } finally {
-      if (isKept) this.#keep(lane);
-      else await this.#close(lane);
+      if (!isFree) await this.#close(lane);
     }
   }
 
@@ -59,8 +66,11 @@ export class Lanes {
   }
 
   #takeIdle(): Lane | undefined {
-    const thread = this.threads.idlest();
-    const lane = [...this.#idle].find((idle) => idle.thread === thread);
+    const usable = [...this.#idle].filter(({ thread }) => !thread.isRetired);
+    // A thread that only waits for the lake has its core to spare.
+    const lane =
+      usable.find((idle) => ![...this.#reading].some(({ thread }) => thread === idle.thread)) ??
+      usable.find((idle) => idle.thread === this.threads.idlest());
     if (lane) this.#idle.delete(lane);
     lane?.place.withdrawOffer();
     return lane;
@@ -73,11 +83,13 @@ export class Lanes {
   }
 
   #keep(lane: Lane): void {
+    this.#reading.delete(lane);
     this.#idle.add(lane);
     lane.place.offer(() => this.#close(lane));
   }
 
   async #close(lane: Lane): Promise<void> {
+    this.#reading.delete(lane);
     this.#idle.delete(lane);
     lane.place.withdrawOffer();
     // A thread that has ended has no connections.
@@ -91,13 +103,14 @@ async function supervise(
   thread: Thread,
   order: Omit<WorkOrder, "isPastDeadline">,
   lake: TableLake,
-  { deadline, onRows }: LaneControls,
+  { deadline, onRows, onReadEnded }: LaneControls,
 ): Promise<unknown> {
   const isPastDeadline = new Int32Array(new SharedArrayBuffer(4));
   const watch = () => Atomics.store(isPastDeadline, 0, Number(deadline.passed()));
   let refusal: unknown;
   const calls: WorkCalls = {
     onRows: (rows) => onRows?.(rows),
+    onReadEnded: () => onReadEnded?.(),
     // The budget finds the step by its context.
     reserveMemory: AsyncResource.bind((bytes: number) => {
       try {

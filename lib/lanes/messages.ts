@@ -19,6 +19,7 @@ export type ProcessCalls = {
 
 export type WorkCalls = {
   onRows(rows: number): void;
+  onReadEnded(): void;
   reserveMemory(bytes: number): void;
 };
 

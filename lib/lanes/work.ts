@@ -36,6 +36,7 @@ export async function carryOut({ work: name, input, table, connection, isPastDea
   const controls = {
     deadline: { passed: () => Atomics.load(isPastDeadline, 0) === 1 },
     onRows: (rows: number) => caller.tell("onRows", rows),
+    onReadEnded: () => caller.tell("onReadEnded"),
   };
   let reserved = 0;
   function reserve(bytes: number): void {

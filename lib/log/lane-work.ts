@@ -15,6 +15,8 @@ export interface LaneControls {
   deadline: Deadline;
   /** Hears of rows as they are read. */
   onRows?(rows: number): void;
+  /** Is told when the work has done with its connection, and has only the lake to wait for. */
+  onReadEnded?(): void;
 }
 
 export interface LaneOptions extends LaneControls {

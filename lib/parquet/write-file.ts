@@ -76,21 +76,23 @@ export async function writeFile(
   }
 }
 
-const pieceBytes = 64 * 1024;
+const pieceBytes = 4 * 1024 * 1024;
 
-/** A wide row group has many thousand small pages. */
+/** A wide row group has many thousand small pages, and each piece waits its turn while the thread reads other rows. */
 async function* inLargePieces(runs: AsyncIterable<Uint8Array[]>): AsyncIterable<Uint8Array> {
-  const gathered = Buffer.allocUnsafeSlow(16 * pieceBytes);
+  let gathered = Buffer.alloc(0);
   let bytes = 0;
   for await (const pages of runs) {
     for (const page of pages) {
       const isLarge = page.length >= pieceBytes;
-      if (bytes > 0 && (isLarge || bytes + page.length > gathered.length)) {
+      if (bytes > 0 && (isLarge || bytes + page.length > pieceBytes)) {
         yield gathered.subarray(0, bytes);
         bytes = 0;
       }
       if (isLarge) yield page;
       else {
+        const needed = bytes + page.length;
+        if (needed > gathered.length) gathered = Buffer.concat([gathered], Math.min(8 * needed, pieceBytes));
         gathered.set(page, bytes);
         bytes += page.length;
       }

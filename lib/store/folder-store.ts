@@ -202,7 +202,8 @@ async function writeDurably(file: string, chunks: AsyncIterable<Uint8Array> | Ui
     let flushedBytes = 0;
     let flushing = Promise.resolve();
     for await (const chunk of markingFailures(chunks)) {
-      await handle.writeFile(chunk);
+      // `writeFile` would cut it into small writes, each of which waits its turn on a busy thread.
+      for (let at = 0; at < chunk.length; ) at += (await handle.write(chunk, at)).bytesWritten;
       bytes += chunk.length;
       if (bytes - flushedBytes < flushEveryBytes) continue;
       // The disk works while the rest is made. A failure is met below.

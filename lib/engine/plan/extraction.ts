@@ -1,6 +1,7 @@
 import { minuteMs } from "../../core/runtime.ts";
 import { displayName } from "../../core/schema.ts";
 import { hasCaptured, type Observation } from "../../core/source.ts";
+import { rowsWorthAThread } from "../../log/lane-work.ts";
 import { expectedRows, type PendingRange, type TableState } from "../../log/manifest.ts";
 import type { Tally } from "../events.ts";
 import { planEvolution, planInvalidation, planReload } from "./reload.ts";
@@ -91,7 +92,8 @@ function planRanges(state: TableState, observation: Observation, facts: Facts, b
     return { kind: "split", range: oversized[0], rows: observation.table.settings.rangeRows, claim: "split" };
   }
   const free = freeRanges(state, observation, facts);
-  const lanes = Math.min(budget.lanes, free.length);
+  // Without threads, further cores are of no use.
+  const lanes = Math.min(budget.lanes, free.length, expectedRows(state) < rowsWorthAThread ? 2 : Infinity);
   return lanes > 1 ? { kind: "read-in-lanes", lanes } : (free[0] ?? deferred);
 }
 

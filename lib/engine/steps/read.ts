@@ -24,14 +24,23 @@ export async function split(session: Session, { range, rows }: { range: PendingR
   );
 }
 
-export async function readRange(
-  session: Session,
-  { range, rows }: { range: PendingRange; rows: number },
-): Promise<void> {
+type RangeRead = { range: PendingRange; rows: number };
+
+export async function readRange(session: Session, read: RangeRead): Promise<void> {
+  const mustWait = session.lanes?.free === 0;
+  const lane = await session.lanes?.take();
+  try {
+    if (!(mustWait && session.budget.deadline.passed())) await readAndCommit(session, read, lane?.release);
+  } finally {
+    lane?.release();
+  }
+}
+
+async function readAndCommit(session: Session, { range, rows }: RangeRead, onReadEnded?: () => void): Promise<void> {
   if (!hasDeltaTable(session.state)) await markCut(session);
   const target = await session.fileTarget({ kind: "range", number: range.slot });
   const version = session.state.generation.from.position;
-  const pages = await extractPages(session, { ...target, kind: "range", range, rows, version });
+  const pages = await extractPages(session, { ...target, kind: "range", range, rows, version }, { onReadEnded });
   const covers = { after: range.after, through: pages[0].cursor ?? range.through };
   const isCommitted = await commitPages(session, pages, { kind: "range", covers }, (reading) =>
     fillRange(reading, range, target.observation.now.at),
@@ -60,7 +69,7 @@ export async function readWindow(
   const target = await session.fileTarget({ kind: "batch", number: session.state.nextBatch });
   const request = { ...currentWindow(session.state), committedSince: session.state.load?.readFrom };
   const erased = erasedSince(session.state);
-  return extractPages(session, { ...target, kind: "changes", request, rows, pages, erased }, changes);
+  return extractPages(session, { ...target, kind: "changes", request, rows, pages, erased }, { changes });
 }
 
 /** A round passes `check`, because it observes all of its tables at once. */
@@ -89,7 +98,7 @@ function checkAfter(session: Session, readAt: TimedPosition): Check {
 async function extractPages(
   session: Session,
   extraction: Extraction,
-  changes?: TableReader["changes"],
+  { changes, onReadEnded }: { changes?: TableReader["changes"]; onReadEnded?: () => void },
 ): Promise<WrittenPage[]> {
   const { state, origin, job, budget } = session;
   const isLoad = extraction.kind === "range";
@@ -101,7 +110,7 @@ async function extractPages(
     session.emit({ ...progress, rows: before + rows, estimatedRows });
   };
   const controls = { deadline: budget.deadline, onRows };
-  const lane = { ...controls, rows: estimatedRows ?? 0, isOnlyLane: budget.lanes === 1 };
+  const lane = { ...controls, onReadEnded, rows: estimatedRows ?? 0, isOnlyLane: budget.lanes === 1 };
   // Nothing tells the size of a window before it is read, and a round's connection cannot leave this thread.
   const pages = isLoad
     ? await job.onLane(extracting, job.lake, extraction, lane)

@@ -1,9 +1,9 @@
 import type { Batches } from "../../core/batch.ts";
 import { invariant, TidemarkError } from "../../core/errors.ts";
+import type { Place } from "../../core/places.ts";
 import type { WireColumn } from "../types/column-type.ts";
 import type { ConnectionSettings } from "./connection-string.ts";
 import type { Link } from "./link.ts";
-import type { Place } from "./places.ts";
 import type { DatabaseOptions, Pool } from "./pool.ts";
 import type { Isolation, ResultSets, Session, Statement } from "./statement.ts";
 

@@ -2,11 +2,11 @@ import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import type mssql from "mssql";
 import type { TidemarkError } from "../../core/errors.ts";
+import { type Place, Places } from "../../core/places.ts";
 import { minuteMs } from "../../core/runtime.ts";
 import type { ConnectionSettings } from "./connection-string.ts";
 import { Link } from "./link.ts";
 import { LoginWait, type LoginWaitOptions } from "./login-wait.ts";
-import { type Place, Places } from "./places.ts";
 import { DriverPool } from "./seam.ts";
 import { connectionFailure } from "./sql-errors.ts";
 

@@ -1,4 +1,3 @@
-/** The right to keep one connection open. */
 export interface Place {
   /** Only the first call counts. */
   release(): void;
@@ -7,7 +6,7 @@ export interface Place {
   withdrawOffer(): void;
 }
 
-/** A source's `connections`, which its pool and its lanes share. They are given out in the order of asking. */
+/** A fixed number of something, such as a source's `connections`. They are given out in the order of asking. */
 export class Places {
   readonly #waiting: (() => void)[] = [];
   readonly #offers = new Map<Place, () => void>();
