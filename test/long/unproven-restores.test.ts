@@ -82,3 +82,24 @@ test("a manifest carries only so many commits that wait for a checkpoint, and a 
   }
   expect(await verifications()).toBe(1);
 });
+
+test("a verification blames no row on the lake when a copy takes the database's place meanwhile", async ({
+  database,
+  store,
+  wait,
+  tidemark,
+}) => {
+  const { name } = database;
+  const master = await openSession(database.connectionString.replace(`Database=${name}`, "Database=master"));
+  await master.run(`BACKUP DATABASE ${name} TO DISK = '${name}'`);
+  await wait(1);
+  await database.run("UPDATE dbo.t SET v = 2");
+  // The source's rows have been read by then. The copy knows nothing of the change that would excuse them.
+  store.after("read", /tables\/dbo\/t\/.*parquet/, async () => {
+    await master.run(`ALTER DATABASE ${name} SET SINGLE_USER WITH ROLLBACK IMMEDIATE; DROP DATABASE ${name};
+      RESTORE DATABASE ${name} FROM DISK = '${name}'`);
+  });
+  const { json } = await tidemark("verify", "dbo.t", "--json");
+  await master.close();
+  expect([store.waiting(), json.tables[0]]).toMatchObject([0, { error: { code: "SYNC_NEEDED" } }]);
+});

@@ -120,7 +120,7 @@ async function extractPages(
 }
 
 /** The lake's history may go on there, but the rows just read can be newer than any position that shows so. */
-function hasForked(before: SourceIdentity, now: SourceIdentity): boolean {
+export function hasForked(before: SourceIdentity, now: SourceIdentity): boolean {
   return before.fork !== now.fork || before.databaseCreatedAt !== now.databaseCreatedAt;
 }
 

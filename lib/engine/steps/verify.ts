@@ -23,7 +23,7 @@ import type { Step } from "../plan/types.ts";
 import { isVerifiedEveryRun } from "../plan/verification.ts";
 import type { Session } from "../session.ts";
 import { fillRepair, isSameShape, recordVerification } from "../transitions.ts";
-import { commitPages } from "./read.ts";
+import { commitPages, hasForked } from "./read.ts";
 import { wait } from "./state.ts";
 import { verifyHistory } from "./verify-history.ts";
 
@@ -116,7 +116,7 @@ async function verifyPinned(
       // Had the watermark expired meanwhile, changes would be missing, and their rows blamed on the lake.
       // So would the rows of changes that a restore has undone since they were read.
       const afterwards = await pinned.observe();
-      if (planInvalidation(state, afterwards) || afterwards.identity.fork !== observation.identity.fork)
+      if (planInvalidation(state, afterwards) || hasForked(observation.identity, afterwards.identity))
         return "outdated";
       if (repairs && !(await repair(session, state, verifier.shape, wanted))) return "outdated";
     }
