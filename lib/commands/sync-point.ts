@@ -4,7 +4,7 @@ import { totalRows } from "../core/batch.ts";
 import { hasCode } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
 import { type TimedPosition, timeAfter } from "../core/source.ts";
-import { isScheduled, isSyncPointDue } from "../engine/plan/round.ts";
+import { isScheduled, isSyncPointDue, wouldDropOthers } from "../engine/plan/round.ts";
 import type { Manifest } from "../log/manifest.ts";
 import type { TableSummary } from "../log/summary.ts";
 import {
@@ -75,7 +75,8 @@ export async function recordSyncPoint(
   const at = timeAfter(through.capturedUntil ?? through.at, [known?.at], 0);
   const make = async (previous: SyncPoint | undefined, sequence: number) => {
     const isOvertaken = previous && previous.sequence !== known?.sequence && previous.at > at;
-    if (isOvertaken || !isSyncPointDue(previous, all)) return undefined;
+    if (isOvertaken || wouldDropOthers(previous, all, lake.runtime.nowMs()) || !isSyncPointDue(previous, all))
+      return undefined;
     const last = lastManifests(previous);
     const counted = await mapAtOnce([...tables.entries()], async ([index, table]) => {
       const rowsChanged = await rowsBetween(members[index], last.get(table.path), table.manifest);

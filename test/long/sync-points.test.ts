@@ -134,14 +134,46 @@ describe("a table drops out and holds up no other", () => {
     expect([await lake.count("dbo.a"), await moneyIn(lake, versionsOf(last))]).toEqual([80, 1200]);
   });
 
-  test("when it is paused, or others are named", async ({ database, load, tidemark, syncPoint }) => {
+  test("when it is paused, or for a day only others are named", async ({
+    database,
+    load,
+    tidemark,
+    syncPoint,
+    wait,
+  }) => {
     await load();
+    await wait(25 * 60);
     await tidemark("pause", "dbo.a");
     await database.run(changeAll);
     expect((await syncPoint("dbo.a", "dbo.b")).leftOut).toEqual({ "dbo.a": "paused", "dbo.c": "not-selected" });
-    expect((await tidemark("status")).stdout).toMatch(/dbo.c:\n.*because the last sync named other tables/);
+    expect((await tidemark("status")).stdout).toMatch(/dbo.c:\n( {2}.*\n)*.*because the last sync named other tables/);
   });
 });
+
+test.for([
+  ["sync", "dbo.a"],
+  ["replay", "dbo.a", "--reload"],
+  ["erase", "dbo.a", "--key", "id=1", "--yes"],
+])(
+  "%s of one table leaves the others in the newest sync point",
+  async (args, { database, load, tidemark, sync, lake }) => {
+    await load();
+    await database.run(transfer("dbo.a", "dbo.b"));
+    expect((await tidemark(...args)).status).toBe(0);
+    const { sequence, tables } = await latestIn(lake);
+    expect([sequence, ...tables.map(({ isPurged = false }) => isPurged)]).toEqual([
+      1,
+      args[0] === "erase",
+      false,
+      false,
+    ]);
+    expect((await tidemark("status")).stdout).toMatch(/dbo.a:\n( {2}.*\n)*.*has not been read together/);
+
+    await sync();
+    expect(await latestIn(lake)).toMatchObject({ sequence: 2, leftOut: [] });
+    expect(await moneyIn(lake, versionsOf(await latestIn(lake)))).toBe(1200);
+  },
+);
 
 test("without snapshot isolation the sync point, status and doctor say so, until the remedy is followed", async ({
   database,

@@ -1,7 +1,9 @@
 // Which tables take part in a round, how much it reads of each, and when it is taken again.
 import { isDeepStrictEqual } from "node:util";
+import { dayMs } from "../../core/runtime.ts";
 import type { Observation } from "../../core/source.ts";
 import { awaitsPurge, isBeingRewritten, type TableState } from "../../log/manifest.ts";
+import type { TableSummary } from "../../log/summary.ts";
 import type { Absence, SyncPointContents } from "../../log/sync-points.ts";
 import { planExtraction, planPull } from "./extraction.ts";
 import type { BudgetLeft, Ending, Facts } from "./types.ts";
@@ -107,6 +109,22 @@ export function isLasting(absence?: Absence): boolean {
 /** Whether the schedule keeps the table out, so that syncs do not look at it. */
 export function isScheduled(absence?: Absence): boolean {
   return absence === "not-due" || absence === "postponed";
+}
+
+/**
+ * Whether a sync of some tables would take others from the readers of the newest sync point. The next sync of all
+ * records one instead. Tables that no sync comes to any more must not hold it back for ever.
+ */
+export function wouldDropOthers(
+  last: Pick<SyncPointContents, "tables"> | undefined,
+  tables: (Outcome & { entry?: TableSummary })[],
+  nowMs: number,
+): boolean {
+  const named = new Set(last?.tables.map(({ table }) => table));
+  return tables.some(({ table, absence, entry }) => {
+    const lastExpectedMs = entry?.nextSync?.atMs ?? entry?.checkedAtMs ?? 0;
+    return absence === "not-selected" && named.has(table) && nowMs < lastExpectedMs + dayMs;
+  });
 }
 
 /** A table that drops out for a while is no news, as long as it stays at the version that the last sync point names. */
