@@ -10,7 +10,7 @@ export async function hideInOlderFolders(
   job: TableJob,
   observation: Observation | undefined,
   sync: RunResult,
-  options: Pick<RunOptions, "budget" | "claims" | "isTrial">,
+  options: Pick<RunOptions, "budget" | "claims">,
 ): Promise<RunResult> {
   let result = sync;
   for (const older of olderJobs(job)) {
@@ -23,8 +23,7 @@ export async function hideInOlderFolders(
       ...result,
       ending: isWorse ? ending : result.ending,
       tally: { ...result.tally, exposures: exposures ?? result.tally.exposures },
-      // Every sync publishes, so a plan has more to say of this.
-      untaken: result.untaken?.kind === "publish" ? (untaken ?? result.untaken) : result.untaken,
+      untaken: result.untaken ?? untaken,
     };
   }
   return result;

@@ -5,7 +5,6 @@ import type { Waiting } from "../core/listing.ts";
 import type { SourceColumn } from "../core/schema.ts";
 import { describeMigration } from "../engine/plan/migration.ts";
 import { hasOtherFilter } from "../engine/plan/reload.ts";
-import { postponement } from "../engine/plan/schedule.ts";
 import type { Step } from "../engine/plan/types.ts";
 import { canMove } from "../engine/plan.ts";
 import type { RunResult } from "../engine/run.ts";
@@ -13,7 +12,6 @@ import { listHeads } from "../log/heads.ts";
 import { expectedRows, type ReloadReason } from "../log/manifest.ts";
 import type { Postponed } from "../log/summary.ts";
 import type { App } from "./app.ts";
-import { isHistoryBehind, keepsHistory } from "./history-status.ts";
 import { isNotDue, whyNotDue } from "./schedule.ts";
 import { freshnessOf } from "./summary-entry.ts";
 import type { TableSelector } from "./table-selection.ts";
@@ -31,7 +29,9 @@ export interface TablePlan {
     | "move"
     | "pull"
     | "publish"
+    | "rebuild"
     | "verify"
+    | "maintain"
     | "wait"
     | "not-due"
     | "postponed"
@@ -50,7 +50,7 @@ export interface TablePlan {
   error?: ErrorReport;
 }
 
-/** Says what the next scheduled sync would do, or one `now`. It asks the source what the planner wants to know, and writes nothing. */
+/** Says what the next scheduled sync would do, or one `now`. It answers the planner's questions, and writes nothing. */
 export async function planTables(app: App, selectors?: TableSelector[], { now = false } = {}): Promise<TablePlan[]> {
   const tables = await sourceTables(app, selectors, { isTrial: true });
   const scheduled = new Set(tables.flatMap(({ ref, summary }) => (summary?.nextSync ? ref.source : [])));
@@ -63,15 +63,15 @@ export async function planTables(app: App, selectors?: TableSelector[], { now = 
       const { nextSyncAt, postponed } = freshnessOf(table.summary, app.lake.runtime.nowMs());
       return { table: table.name, action: whyNotDue(table), nextSyncAt, postponed, gains: [], loses: [], waiting };
     }
-    const run = await runOn(table, { kind: "sync", now }, { budget: unlimited, isTrial: true });
-    return { table: table.name, ...actionOf(table, run, now), ...columnChanges(run), waiting };
+    const run = await runOn(table, { kind: "sync", now }, { budget: { ...unlimited, isTrial: true } });
+    return { table: table.name, ...actionOf(table, run), ...columnChanges(run), waiting };
   });
   return plans.sort((a, b) => (a.table < b.table ? -1 : 1));
 }
 
 type Action = Omit<TablePlan, "table" | "gains" | "loses" | "waiting">;
 
-function actionOf(table: Table, { ending, untaken, head, observation }: RunResult, now: boolean): Action {
+function actionOf(table: Table, { ending, untaken, head, observation, tally }: RunResult): Action {
   const { lake, survey, summary } = table;
   if (ending.kind === "paused") return { action: "paused" };
   // Once a move has begun, the old folder has no head to read.
@@ -83,8 +83,7 @@ function actionOf(table: Table, { ending, untaken, head, observation }: RunResul
     return { action: waits ? "wait" : "fail", error: ending.error };
   }
   const rows = observation?.estimatedRows;
-  const next = untaken ?? ending;
-  if ("postponed" in next && next.postponed) return { action: "postponed", postponed: next.postponed };
+  if ("postponed" in ending && ending.postponed) return { action: "postponed", postponed: ending.postponed };
   if (untaken?.kind === "begin") {
     const { reason, detail } = untaken.reload ?? {};
     return { action: reason ? "reload" : "load", reason, detail, rows };
@@ -102,7 +101,12 @@ function actionOf(table: Table, { ending, untaken, head, observation }: RunResul
     return { action: "rewrite", detail: describeMigration(head.state.schema, untaken.evolution.migrated) };
   }
   if (untaken?.kind === "halt") return { action: "fail", detail: "it would stop, after too many reloads in a row" };
-  if (!untaken || !head) return { action: "none" };
+  if (untaken?.kind === "rebuild") return { action: "rebuild", detail: tally.damage?.message };
+  if (untaken?.kind === "verify") return { action: "verify", rows };
+  if (untaken?.kind === "find-deletes") return { action: "verify", detail: "its keys alone, to find deleted rows" };
+  const { publication } = tally.published ?? {};
+  if (!untaken && publication?.kind === "unfinished") return { action: "publish", detail: publication.pending };
+  if (!untaken || !head) return { action: ending.kind === "done" ? "none" : "publish" };
   const { state } = head;
   const action = actionsOfSteps[untaken.kind];
   if (action) return { action };
@@ -110,22 +114,14 @@ function actionOf(table: Table, { ending, untaken, head, observation }: RunResul
     const { reason, detail } = state.generation;
     return { action: reason ? "reload" : "load", reason, detail, rows: expectedRows(state) - state.load.rows };
   }
-  if (untaken.kind !== "publish") return { action: "pull" };
-  // Every sync looks at the Delta table, which mostly shows all that there is.
-  if (state.publishThrough > (summary?.publishedThrough ?? 0)) return { action: "publish" };
-  if (keepsHistory(table, state) && isHistoryBehind(summary))
-    return { action: "publish", detail: "to its history table" };
-  if (!observation) return { action: "none" };
-  const isDue = Date.parse(observation.now.at) >= (summary?.idle?.dueAtMs ?? Number.POSITIVE_INFINITY);
-  if (!isDue && observation.tracksChanges && !summary?.postponed) return { action: "none" };
-  const postponed = now ? undefined : postponement({ kind: "verify", repairs: true }, state, observation);
-  return { action: postponed ? "postponed" : "verify", postponed, rows };
+  return { action: "pull" };
 }
 
 const actionsOfSteps: Partial<Record<Step["kind"], TablePlan["action"]>> = {
   evolve: "change-columns",
   rewrite: "rewrite",
   purge: "rewrite",
+  maintain: "maintain",
 };
 
 function columnChanges({ head, observation, untaken }: RunResult): Pick<TablePlan, "gains" | "loses"> {

@@ -217,7 +217,7 @@ export function jobOf({ name, lake, source, summary, survey, syncPointAt }: Tabl
   return { name, lake, settings, origin, destination, syncPointAt, onLane, warmUpLanes };
 }
 
-type TableOptions = Pick<RunOptions, "budget" | "claims" | "isTrial" | "onProgress" | "tally">;
+type TableOptions = Pick<RunOptions, "budget" | "claims" | "onProgress" | "tally">;
 
 /** For a round. It has the survey's observation, if that fits its head. */
 export async function sessionOn(
@@ -250,7 +250,8 @@ export async function runOn(table: Table, goal: Goal, options: TableOptions, ses
       filesUncheckedMs,
     });
     const { hasCheckedFiles, maintained, commits } = run.tally;
-    if (hasCheckedFiles || maintained || commits.purged) await clearFormerFolders(lake, options.budget.deadline);
+    const hasTidied = !options.budget.isTrial && (hasCheckedFiles || maintained || commits.purged);
+    if (hasTidied) await clearFormerFolders(lake, options.budget.deadline);
     const observation = run.observation ?? survey?.observation;
     const reachesOlder = goal.kind === "hide" || (goal.kind === "sync" && observation);
     const { tally: _, ...forOlder } = options;

@@ -13,6 +13,8 @@ export interface Budget {
   lanes: number;
   /** Whether the run may wait for a slow server or a capture job, and do work of unknown length. */
   mayWait: boolean;
+  /** Nothing may be written. A run ends before its first step that would, and a publication only looks. */
+  isTrial?: boolean;
 }
 
 // Each of these bytes takes several while it is decoded, encoded and stored.

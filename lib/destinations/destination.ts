@@ -63,7 +63,8 @@ export interface Published extends Contents, MaintenanceDue {
   kind: "published";
 }
 
-export type Publication = Published | (Unfinished & Contents);
+/** `pending` is what a trial has found to do besides publishing new changes, in words. */
+export type Publication = Published | (Unfinished & Contents & { pending?: string });
 
 export type Maintenance = (Done | Unfinished) & {
   /** For `sweep`, which must keep what the table could be rebuilt from. */

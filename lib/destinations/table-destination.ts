@@ -59,7 +59,8 @@ export function destinationOf(
 function both(current: Publication, history: Publication): Publication {
   const { version, rows, publishedThrough } = history;
   const contents = { ...current, history: version === undefined ? undefined : { version, rows, publishedThrough } };
-  if (current.kind !== "published" || history.kind !== "published") return { ...contents, kind: "unfinished" };
+  if (current.kind !== "published") return { ...contents, kind: "unfinished" };
+  if (history.kind !== "published") return { ...contents, kind: "unfinished", pending: "to its history table" };
   const due = [current, history].filter(({ isMaintenanceDue }) => isMaintenanceDue);
   const isMaintenanceSmall = due.every((each) => each.isMaintenanceSmall);
   return { ...contents, kind: "published", isMaintenanceDue: due.length > 0, isMaintenanceSmall };

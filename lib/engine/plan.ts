@@ -79,10 +79,7 @@ function planSync(state: TableState | undefined, facts: Facts, budget: BudgetLef
     const postponed = postpone(step);
     if (!postponed) return step;
     // What is whole need not wait with it.
-    const publishing = state && planPublication(state, facts, budget);
-    return publishing?.kind === "publish"
-      ? { ...publishing, postponed }
-      : (publishing ?? { kind: "postponed", postponed });
+    return (state && planPublication(state, facts, budget)) ?? { kind: "postponed", postponed };
   }
 
   const catchingUp = planCatchUp(state, facts, budget);

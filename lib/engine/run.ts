@@ -23,8 +23,6 @@ import { halt, pause, resume } from "./transitions.ts";
 export interface RunOptions extends Pick<Facts, "obstacle" | "wasIdle" | "filesUncheckedMs"> {
   budget: Budget;
   claims?: Claims;
-  /** Ends the run before its first step that would write. */
-  isTrial?: boolean;
   /** What is known already. The observation must have been judged against this very head. */
   head?: Manifest;
   observation?: Observation;
@@ -72,7 +70,7 @@ export async function runTable(job: TableJob, goal: Goal, options: RunOptions): 
     };
     const step = plan(session.newest?.state, facts, goal, { ...limits, isOutOfTime: deadline.passed() });
     if (isEnding(step)) return step;
-    if (options.isTrial && !questions.includes(step.kind)) {
+    if (budget.isTrial && !questions.includes(step.kind)) {
       untaken = step;
       return { kind: "unfinished", backlog: 1 };
     }
@@ -152,7 +150,15 @@ async function isOvertakenByRewrite(session: Session, error: unknown): Promise<b
   return (await session.refresh()) && !isDeepStrictEqual(session.state.rewrite, known);
 }
 
-const questions: Step["kind"][] = ["observe", "check-added-columns", "check-emptiness"];
+/** The steps that write nothing in a trial. */
+const questions: Step["kind"][] = [
+  "observe",
+  "check-added-columns",
+  "check-emptiness",
+  "check-files",
+  "check-row-count",
+  "publish",
+];
 
 type Taker<Of> = (session: Session, step: Of) => Promise<unknown>;
 

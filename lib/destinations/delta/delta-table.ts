@@ -93,7 +93,7 @@ export function deltaTable(lake: TableFiles, settings: DeltaOptions = {}, layout
 async function publish(
   lake: TableFiles,
   changes: ChangeStream,
-  { deadline }: Budget,
+  { deadline, isTrial }: Budget,
   options: DeltaOptions & { layout: Layout },
   prefetched?: DeltaState,
 ): Promise<{ publication: Publication; snapshot?: Snapshot }> {
@@ -127,6 +127,10 @@ async function publish(
     const settings = { layout, deletionVectors, changeFeed, keysAtOnce: options.keysAtOnce };
     const job = { ...state, ...settings, changes, target: changeFeed ? firstStop(state, target) : target, deadline };
     const mustMerge = !snapshot || state.isRebuild || !isCurrent(snapshot);
+    if (isTrial) {
+      const left = { kind: "unfinished", ...contentsOf(snapshot), pending: pendingIn(state, settings) } as const;
+      return { publication: mustMerge ? left : published(snapshot) };
+    }
     const mayMerge = isFirstTry || !deadline.passed();
     const merged = !mustMerge ? snapshot : mayMerge ? await merge(lake, job) : "paused";
     if (merged === "paused") return { publication: { kind: "unfinished", ...contentsOf(snapshot) } };
@@ -150,6 +154,13 @@ async function targetOf(known: ChangeStream, { published, isRebuild }: DeltaStat
  */
 function firstStop({ isRebuild, published }: DeltaState, target: StreamEntry): StreamEntry {
   return isRebuild && published && published.sequence >= target.startsOverAt ? published : target;
+}
+
+function pendingIn({ snapshot, isRebuild }: DeltaState, wanted: DeltaOptions): string | undefined {
+  if (isRebuild) return "its rebuild goes on";
+  const present = snapshot && { changeFeed: hasChangeFeed(snapshot), deletionVectors: snapshot.deletionVectors };
+  const switched = (["changeFeed", "deletionVectors"] as const).filter((it) => present && present[it] !== wanted[it]);
+  return switched.map((it) => `${it} is switched ${wanted[it] ? "on" : "off"}`).join(", ") || undefined;
 }
 
 function hasChangeFeed({ settings }: Base): boolean {

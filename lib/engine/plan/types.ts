@@ -85,8 +85,7 @@ export type Step = { claim?: string } & (
   | { kind: "pull"; rows: number; pages: number }
   | { kind: "replay"; after: Position }
   | { kind: "halt" | "pause" | "resume" }
-  /** `postponed` is what waits behind it. */
-  | { kind: "publish"; postponed?: Postponed }
+  | { kind: "publish" }
   | { kind: "rebuild" | "check-files" }
   /** `rows` is how many are published. */
   | { kind: "check-row-count" | "find-deletes"; rows: number }
