@@ -105,19 +105,26 @@ paths:
       operationId: differences
       summary: A table's last verification, with its sample keys
       description: It changes nothing. It is a POST because the keys are row values, which a key that only reads is not shown.
-      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      requestBody: { $ref: "#/components/requestBodies/Table" }
       responses:
         "200":
           description: Without `verification` if the table has had none.
           content:
             application/json:
               schema:
-                type: object
-                required: [table]
-                additionalProperties: false
-                properties:
-                  table: { type: string }
-                  verification: { $ref: "#/components/schemas/Verification" }
+                oneOf:
+                  - $ref: "#/components/schemas/Differences"
+                  - type: object
+                    description: For a pattern.
+                    required: [tables]
+                    additionalProperties: false
+                    properties:
+                      tables:
+                        type: array
+                        items:
+                          oneOf:
+                            - $ref: "#/components/schemas/Differences"
+                            - $ref: "#/components/schemas/Refused"
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/NoKey" }
         "404": { $ref: "#/components/responses/NotFound" }
@@ -217,13 +224,19 @@ paths:
           content:
             application/json:
               schema:
-                type: object
-                required: [table, runs]
-                additionalProperties: false
-                properties:
-                  table: { type: string }
-                  runs: { type: array, items: { $ref: "#/components/schemas/Run" } }
-                  nextBefore: { type: integer, description: The `before` of the next page. Absent on the last. }
+                oneOf:
+                  - $ref: "#/components/schemas/RunPage"
+                  - type: object
+                    description: For a pattern.
+                    required: [tables]
+                    additionalProperties: false
+                    properties:
+                      tables:
+                        type: array
+                        items:
+                          oneOf:
+                            - $ref: "#/components/schemas/RunPage"
+                            - $ref: "#/components/schemas/Refused"
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/NoKey" }
         "404": { $ref: "#/components/responses/NotFound" }
@@ -233,7 +246,7 @@ paths:
     post:
       operationId: sync
       summary: Sync now, whatever `every` and `heavyWork` say
-      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      requestBody: { $ref: "#/components/requestBodies/Table" }
       responses:
         "202": { $ref: "#/components/responses/Accepted" }
         "400": { $ref: "#/components/responses/BadRequest" }
@@ -345,7 +358,7 @@ paths:
     post:
       operationId: maintain
       summary: Compact, vacuum and sweep now
-      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      requestBody: { $ref: "#/components/requestBodies/Table" }
       responses:
         "202": { $ref: "#/components/responses/Accepted" }
         "400": { $ref: "#/components/responses/BadRequest" }
@@ -358,7 +371,7 @@ paths:
     post:
       operationId: pause
       summary: Stop syncing a table
-      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      requestBody: { $ref: "#/components/requestBodies/Table" }
       responses:
         "200": { $ref: "#/components/responses/Done" }
         "400": { $ref: "#/components/responses/BadRequest" }
@@ -372,7 +385,7 @@ paths:
     post:
       operationId: resume
       summary: Let a paused or stopped table sync again
-      requestBody: { $ref: "#/components/requestBodies/OneTable" }
+      requestBody: { $ref: "#/components/requestBodies/Table" }
       responses:
         "200": { $ref: "#/components/responses/Done" }
         "400": { $ref: "#/components/responses/BadRequest" }
@@ -404,7 +417,7 @@ components:
     keyInQuery: { type: apiKey, in: query, name: code }
 
   requestBodies:
-    OneTable:
+    Table:
       required: true
       content:
         application/json:
@@ -420,28 +433,46 @@ components:
     Accepted:
       description: A queue worker will do it.
       headers:
-        Location: { description: The job's `statusUrl`., schema: { type: string } }
+        Location: { description: The job's `statusUrl`. Absent for a pattern., schema: { type: string } }
         Retry-After: { description: Seconds to wait before asking., schema: { type: integer } }
       content:
         application/json:
-          schema: { $ref: "#/components/schemas/Job" }
+          schema:
+            oneOf:
+              - $ref: "#/components/schemas/Job"
+              - type: object
+                description: For a pattern.
+                required: [tables]
+                additionalProperties: false
+                properties:
+                  tables:
+                    type: array
+                    items:
+                      oneOf:
+                        - $ref: "#/components/schemas/Job"
+                        - $ref: "#/components/schemas/Refused"
     Done:
       description: It is on record. Asking twice does no harm.
       content:
         application/json:
           schema:
-            type: object
-            required: [table, outcome, changed, message]
-            additionalProperties: false
-            properties:
-              table: { type: string }
-              outcome: { enum: [paused, resumed] }
-              changed: { type: boolean, description: False when the table already was as asked. }
-              message: { type: string, description: What happened. }
+            oneOf:
+              - $ref: "#/components/schemas/PauseReport"
+              - type: object
+                description: For a pattern.
+                required: [tables]
+                additionalProperties: false
+                properties:
+                  tables:
+                    type: array
+                    items:
+                      oneOf:
+                        - $ref: "#/components/schemas/PauseReport"
+                        - $ref: "#/components/schemas/Refused"
     NoKey:
       description: The Functions host refuses a missing or wrong key, with no body.
     BadRequest:
-      description: The request is malformed, names several tables, or names a version that the source does not have.
+      description: The request is malformed, or names a version that the source does not have.
       content: { application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } } }
     NotFound:
       description: There is no such table or job.
@@ -461,7 +492,44 @@ components:
       type: string
       minLength: 1
       maxLength: 1024
-      description: "`dbo.Customer`, or `SalesDB/dbo.Customer` where there are several sources."
+      description: "`dbo.Customer`, or `SalesDB/dbo.Customer` where there are several sources. All but `/erase` take a pattern too, such as `dbo.*`."
+
+    PauseReport:
+      type: object
+      required: [table, outcome, changed, message]
+      additionalProperties: false
+      properties:
+        table: { type: string }
+        outcome: { enum: [paused, resumed] }
+        changed: { type: boolean, description: False when the table already was as asked. }
+        message: { type: string, description: What happened. }
+
+    RunPage:
+      type: object
+      required: [table, runs]
+      additionalProperties: false
+      properties:
+        table: { type: string }
+        runs: { type: array, items: { $ref: "#/components/schemas/Run" } }
+        nextBefore: { type: integer, description: The `before` of the next page. Absent on the last. }
+
+    Differences:
+      type: object
+      required: [table]
+      additionalProperties: false
+      properties:
+        table: { type: string }
+        verification: { $ref: "#/components/schemas/Verification" }
+
+    Refused:
+      type: object
+      description: A table of a pattern for which the request failed. The others go ahead.
+      required: [table, outcome, error]
+      additionalProperties: false
+      properties:
+        table: { type: string }
+        outcome: { const: failed }
+        error: { $ref: "#/components/schemas/Error" }
 
     Problem:
       type: object

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { asFailed, eachMatch } from "../commands/each-match.ts";
 import { pauseOrResume } from "../commands/requests.ts";
 import type { Invocation } from "./invocation.ts";
 import { printable } from "./text.ts";
@@ -13,10 +14,15 @@ export function addPauseCommands(program: Command, invocation: Invocation): void
     program
       .command(name)
       .description(description)
-      .argument("<table>")
+      .argument("<table>", "a name or a pattern")
       .action(async (selector: string) => {
-        const report = await pauseOrResume(await invocation.app(), selector, name);
-        invocation.answer({ tables: [report] }, [printable(report.message)]);
+        const app = await invocation.app();
+        const { results, refused } = await eachMatch(app, selector, (table) => pauseOrResume(app, table, name), {
+          orInSource: name === "pause",
+        });
+        const lines = results.map(({ message }) => printable(message));
+        invocation.answer({ tables: [...results, ...refused.map(asFailed)] }, lines);
+        invocation.reportErrors(refused.map(({ error }) => error));
       });
   }
 }

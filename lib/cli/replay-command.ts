@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { request } from "../commands/requests.ts";
+import { asFailed, eachMatch } from "../commands/each-match.ts";
+import { type Request, request } from "../commands/requests.ts";
 import { TidemarkError } from "../core/errors.ts";
 import { pausedMeanwhile } from "../engine/plan.ts";
 import { type Invocation, maxSecondsOption } from "./invocation.ts";
@@ -18,7 +19,7 @@ export function addReplayCommand(program: Command, invocation: Invocation): void
   program
     .command("replay")
     .description("pull changes again, take a new snapshot, or remake the Delta table")
-    .argument("<table>")
+    .argument("<table>", "a name or a pattern")
     .option("--from-version <version>", "pull the changes after this version again")
     .option("--reload", "take a new snapshot; readers see the old rows until it is whole")
     .option("--purge", "with --reload: then delete every older change file and Delta version")
@@ -35,21 +36,49 @@ async function replay(invocation: Invocation, selector: string, options: ReplayO
       remedy: "`tidemark replay --help` says what each does.",
     });
   }
+  if (rebuild) return rebuildEach(invocation, selector, maxSeconds);
   const app = await invocation.app();
   const budget = await invocation.budget(maxSeconds);
-  if (rebuild) {
-    const { name: table, publication } = await request(app, selector, { kind: "rebuild" }, budget);
-    const [rows, isFinished] = [publication?.rows ?? 0, publication?.kind === "published"];
-    const result = isFinished ? `rebuilt with ${count(rows, "row")}` : "is being rebuilt; the next sync goes on";
-    const report = { table, outcome: "rebuilt", rows, backlog: Number(!isFinished) };
-    return invocation.answer({ tables: [report] }, [`${printable(table)} ${result}`], isFinished ? [] : [report]);
+  const goal: Request = version === undefined ? { kind: "reload", purges: purge } : { kind: "replay", version };
+  const { results, refused } = await eachMatch(app, selector, (table) => request(app, table, goal, budget));
+  const errors = refused.map(({ error }) => error);
+  if (results.length === 0) {
+    invocation.answer({ tables: refused.map(asFailed) }, []);
+    return invocation.reportErrors(errors);
   }
-  const { ref } = await request(
-    app,
-    selector,
-    version === undefined ? { kind: "reload", purges: purge } : { kind: "replay", version },
-    budget,
+  const reports = await runSync(
+    invocation,
+    results.map(({ ref }) => ref),
+    { maxSeconds, now: true },
+    refused,
   );
-  const [report] = await runSync(invocation, [ref], { maxSeconds, now: true });
-  if (report?.outcome === "paused") invocation.reportErrors([pausedMeanwhile(report.table)]);
+  const paused = reports.filter(({ outcome }) => outcome === "paused");
+  invocation.reportErrors([...errors, ...paused.map(({ table }) => pausedMeanwhile(table))]);
+}
+
+async function rebuildEach(invocation: Invocation, selector: string, maxSeconds?: number): Promise<void> {
+  const app = await invocation.app();
+  const budget = await invocation.budget(maxSeconds);
+  let begun = 0;
+  const { results, refused } = await eachMatch(app, selector, async (each, name) => {
+    if (begun++ > 0 && budget.deadline.passed())
+      return { table: name, outcome: "idle", rows: 0, backlog: 1, notBegun: true };
+    const { name: table, publication } = await request(app, each, { kind: "rebuild" }, budget);
+    return {
+      table,
+      outcome: "rebuilt",
+      rows: publication?.rows ?? 0,
+      backlog: Number(publication?.kind !== "published"),
+    };
+  });
+  const lines = results.map(({ table, rows, backlog, notBegun }) => {
+    const result = backlog ? "is being rebuilt; the next sync goes on" : `rebuilt with ${count(rows, "row")}`;
+    return `${printable(table)} ${notBegun ? "not begun" : result}`;
+  });
+  invocation.answer(
+    { tables: [...results, ...refused.map(asFailed)] },
+    lines,
+    results.filter(({ backlog }) => backlog),
+  );
+  invocation.reportErrors(refused.map(({ error }) => error));
 }

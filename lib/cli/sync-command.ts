@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { asFailed, type Refused } from "../commands/each-match.ts";
 import { sync } from "../commands/sync.ts";
 import type { TableReport } from "../commands/sync-report.ts";
 import type { TableSelector } from "../commands/table-selection.ts";
@@ -27,6 +28,7 @@ export async function runSync(
   invocation: Invocation,
   tables: TableSelector[],
   { maxSeconds, now }: RunOptions,
+  refused: Refused[] = [],
 ): Promise<TableReport[]> {
   const app = await invocation.app();
   const display = progressDisplay(invocation.surroundings.stderr, app.lake.runtime);
@@ -41,7 +43,7 @@ export async function runSync(
   const { syncPoints, errors } = result;
   const problems = await result.notified;
   const json = {
-    tables: result.tables.map(({ ref: _, ...report }) => report),
+    tables: [...result.tables.map(({ ref: _, ...report }) => report), ...refused.map(asFailed)],
     syncPoints,
     notifyProblems: problems.length > 0 ? problems : undefined,
     error: errors[0]?.error,

@@ -1,11 +1,12 @@
 import * as z from "zod";
 import { approve, waitingTables } from "../commands/approve.ts";
+import { asFailed, eachMatch } from "../commands/each-match.ts";
 import { prepareErasure, recordErasure } from "../commands/erase.ts";
 import { planTables } from "../commands/plan.ts";
 import { pauseOrResume, request } from "../commands/requests.ts";
 import { listRuns } from "../commands/runs.ts";
 import { status } from "../commands/status.ts";
-import { theOnly } from "../commands/table-selection.ts";
+import { isPattern, type TableSelector, theOnly } from "../commands/table-selection.ts";
 import { lakeTable, type Table } from "../commands/tables.ts";
 import { TidemarkError } from "../core/errors.ts";
 import type { Job, JobAction } from "../work/jobs.ts";
@@ -69,7 +70,7 @@ export const endpoints: Endpoint[] = [
   }),
 
   // It changes nothing, but sample keys are row values, which a key that only reads is not shown.
-  endpoint("POST /differences", z.strictObject({ table }), async ({ table }, { app }) => {
+  forEachTable("POST /differences", z.strictObject({ table }), async ({ table }, { app }) => {
     const found = theOnly((await status(app, [table])).tables);
     return { jsonBody: { table: found.table, verification: found.verification } };
   }),
@@ -77,7 +78,7 @@ export const endpoints: Endpoint[] = [
   // Azure does not tell a function which key came, so a caller learns it from being let in. It opens nothing either.
   { method: "POST", path: "/access", answer: async () => ({ jsonBody: { mayChange: true } }) },
 
-  endpoint("GET /history", runsInput, async ({ table, ...page }, { app }) => ({
+  forEachTable("GET /history", runsInput, async ({ table, ...page }, { app }) => ({
     jsonBody: await listRuns(app, table, page),
   })),
 
@@ -92,11 +93,11 @@ export const endpoints: Endpoint[] = [
     return { jsonBody: { tables: await approve(app, shown) } };
   }),
 
-  endpoint("POST /sync", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
+  forEachTable("POST /sync", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
     accepted(fanOut, await lakeTable(app, table), { action: "sync" }),
   ),
 
-  endpoint("POST /replay", replayInput, async ({ table, fromVersion, rebuild }, { app, fanOut }) => {
+  forEachTable("POST /replay", replayInput, async ({ table, fromVersion, rebuild }, { app, fanOut }) => {
     if (rebuild) return accepted(fanOut, await lakeTable(app, table), { action: "rebuild" });
     const goal = fromVersion ? ({ kind: "replay", version: fromVersion } as const) : ({ kind: "reload" } as const);
     return accepted(fanOut, await request(app, table, goal), { action: "sync" });
@@ -114,19 +115,19 @@ export const endpoints: Endpoint[] = [
     1024 * 1024,
   ),
 
-  endpoint("POST /verify", verifyInput, async ({ table, repair }, { app, fanOut }) =>
+  forEachTable("POST /verify", verifyInput, async ({ table, repair }, { app, fanOut }) =>
     accepted(fanOut, await lakeTable(app, table), { action: "verify", repair }),
   ),
 
-  endpoint("POST /maintain", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
+  forEachTable("POST /maintain", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
     accepted(fanOut, await lakeTable(app, table), { action: "maintain" }),
   ),
 
-  endpoint("POST /pause", z.strictObject({ table }), async ({ table }, { app }) => ({
+  forEachTable("POST /pause", z.strictObject({ table }), async ({ table }, { app }) => ({
     jsonBody: await pauseOrResume(app, table, "pause"),
   })),
 
-  endpoint("POST /resume", z.strictObject({ table }), async ({ table }, { app }) => ({
+  forEachTable("POST /resume", z.strictObject({ table }), async ({ table }, { app }) => ({
     jsonBody: await pauseOrResume(app, table, "resume"),
   })),
 
@@ -150,6 +151,24 @@ function endpoint<Input>(
   const answer = async ({ request, params, instance }: Call): Promise<HttpResponse> =>
     handle(await readInput(request, params, input, longestBodyBytes), await instance());
   return { method, path, input, answer };
+}
+
+/** With a pattern, the answer lists what each of its tables would have been answered, or its refusal. */
+function forEachTable<Input extends { table: string }>(
+  route: `${Endpoint["method"]} /${string}`,
+  input: z.ZodType<Input>,
+  handle: (input: Omit<Input, "table"> & { table: TableSelector }, instance: Instance) => Promise<HttpResponse>,
+): Endpoint {
+  return endpoint(route, input, async (given, instance) => {
+    const act = (table: TableSelector) => handle({ ...given, table }, instance);
+    const { results, refused } = await eachMatch(instance.app, given.table, act, {
+      orInSource: route === "POST /pause",
+    });
+    if (!isPattern(given.table)) return results[0];
+    if (results.length === 0) throw TidemarkError.from(refused[0].error);
+    const tables = [...results.map(({ jsonBody }) => jsonBody), ...refused.map(asFailed)];
+    return { status: results[0].status, jsonBody: { tables } };
+  });
 }
 
 async function accepted(fanOut: Instance["fanOut"], { name, ref }: Table, work: JobAction): Promise<HttpResponse> {

@@ -170,6 +170,39 @@ describe("steering", () => {
   });
 });
 
+describe("a pattern", () => {
+  const [table, names] = ["dbo.re*ed", ["dbo.reloaded", "dbo.replayed"]];
+  const namesIn = ({ body }) => body.tables.map(({ table }) => table);
+
+  test("is answered for each of its tables", async () => {
+    for (const path of ["/status", "/plan", "/history"])
+      expect(namesIn(await app.get(`${path}?table=${table}`))).toEqual(names);
+    for (const path of ["/differences", "/pause", "/resume"])
+      expect(namesIn(await app.post(path, { table }))).toEqual(names);
+  });
+
+  test.for([["/sync"], ["/verify"], ["/maintain"], ["/replay", { rebuild: true }]])(
+    "%s gives each a job",
+    async ([path, more]) => {
+      const answer = await app.post(path, { table, ...more });
+      expect([answer.status, namesIn(answer)]).toEqual([202, names]);
+      await app.host.drainQueues();
+      for (const { id } of answer.body.tables) expect((await app.get(`/jobs/${id}`)).body.state).toBe("succeeded");
+    },
+  );
+
+  test("goes on past a table that refuses", async () => {
+    await app.post("/pause", { table: names[0] });
+    const { body } = await app.post("/replay", { table, reload: true });
+    expect(body.tables).toMatchObject([
+      { table: names[1], state: "queued" },
+      { table: names[0], error: { code: "TABLE_PAUSED" } },
+    ]);
+    await app.post("/resume", { table });
+    await app.host.drainQueues();
+  });
+});
+
 describe("refusing", () => {
   const table = "dbo.shown";
 
@@ -181,7 +214,16 @@ describe("refusing", () => {
     ["/pause", "", 400, /not JSON/],
     ["/pause", "[]", 400, /expected object/],
     ["/pause", {}, 400, /^table: /],
-    ["/pause", { table: "dbo.*" }, 400, /matches \d+ tables/],
+    ...["/sync", "/verify", "/maintain", "/approve", "/differences", "/pause", "/resume"].map((path) => [
+      path,
+      { table: "dbo.x*" },
+      404,
+      /no table dbo\.x\*/,
+    ]),
+    ...["/status", "/plan", "/history"].map((path) => [`${path}?table=dbo.x*`, undefined, 404, /no table/]),
+    ["/replay", { table: "dbo.x*", reload: true }, 404, /no table/],
+    ["/replay", { table: "dbo.re*", fromVersion: "999999" }, 400, /oldest/],
+    ["/erase", { table: "dbo.sho*", keys: [{ id: 1 }] }, 400, /pattern/],
     ["/pause", { table: "dbo.shwon" }, 404, /dbo\.shown\?/],
     ["/pause", { table: "x".repeat(20_000) }, 413, /16384/],
     ["/resume", { table: "../../x" }, 404, /no table/],
