@@ -248,6 +248,7 @@ paths:
       summary: Sync now, whatever `every` and `heavyWork` say
       requestBody: { $ref: "#/components/requestBodies/Table" }
       responses:
+        "200": { $ref: "#/components/responses/Jobs" }
         "202": { $ref: "#/components/responses/Accepted" }
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/NoKey" }
@@ -282,6 +283,7 @@ paths:
                 reload: { type: boolean, description: Take a new snapshot. }
                 rebuild: { type: boolean, description: Remake the Delta table from the lake alone. }
       responses:
+        "200": { $ref: "#/components/responses/Jobs" }
         "202": { $ref: "#/components/responses/Accepted" }
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/NoKey" }
@@ -347,6 +349,7 @@ paths:
                 table: { $ref: "#/components/schemas/TableName" }
                 repair: { type: boolean, default: false, description: Commit the rows that differ. }
       responses:
+        "200": { $ref: "#/components/responses/Jobs" }
         "202": { $ref: "#/components/responses/Accepted" }
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/NoKey" }
@@ -360,6 +363,7 @@ paths:
       summary: Compact, vacuum and sweep now
       requestBody: { $ref: "#/components/requestBodies/Table" }
       responses:
+        "200": { $ref: "#/components/responses/Jobs" }
         "202": { $ref: "#/components/responses/Accepted" }
         "400": { $ref: "#/components/responses/BadRequest" }
         "401": { $ref: "#/components/responses/NoKey" }
@@ -433,24 +437,26 @@ components:
     Accepted:
       description: A queue worker will do it.
       headers:
-        Location: { description: The job's `statusUrl`. Absent for a pattern., schema: { type: string } }
+        Location: { description: The job's `statusUrl`., schema: { type: string } }
         Retry-After: { description: Seconds to wait before asking., schema: { type: integer } }
       content:
         application/json:
+          schema: { $ref: "#/components/schemas/Job" }
+    Jobs:
+      description: For a pattern. Each table has a job of its own.
+      content:
+        application/json:
           schema:
-            oneOf:
-              - $ref: "#/components/schemas/Job"
-              - type: object
-                description: For a pattern.
-                required: [tables]
-                additionalProperties: false
-                properties:
-                  tables:
-                    type: array
-                    items:
-                      oneOf:
-                        - $ref: "#/components/schemas/Job"
-                        - $ref: "#/components/schemas/Refused"
+            type: object
+            required: [tables]
+            additionalProperties: false
+            properties:
+              tables:
+                type: array
+                items:
+                  oneOf:
+                    - $ref: "#/components/schemas/Job"
+                    - $ref: "#/components/schemas/Refused"
     Done:
       description: It is on record. Asking twice does no harm.
       content:

@@ -167,7 +167,7 @@ function forEachTable<Input extends { table: string }>(
     if (!isPattern(given.table)) return results[0];
     if (results.length === 0) throw TidemarkError.from(refused[0].error);
     const tables = [...results.map(({ jsonBody }) => jsonBody), ...refused.map(asFailed)];
-    return { status: results[0].status, jsonBody: { tables } };
+    return { jsonBody: { tables } };
   });
 }
 

@@ -185,7 +185,7 @@ describe("a pattern", () => {
     "%s gives each a job",
     async ([path, more]) => {
       const answer = await app.post(path, { table, ...more });
-      expect([answer.status, namesIn(answer)]).toEqual([202, names]);
+      expect([answer.status, namesIn(answer)]).toEqual([200, names]);
       await app.host.drainQueues();
       for (const { id } of answer.body.tables) expect((await app.get(`/jobs/${id}`)).body.state).toBe("succeeded");
     },

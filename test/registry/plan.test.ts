@@ -23,7 +23,7 @@ test("plan says what the next sync does, and changes nothing", async ({
 
   const before = await contentsOf(lake.root);
   expect((await tidemark("plan", "--json")).json.tables).toMatchObject([
-    { table: "dbo.Customer", action: "none", gains: [], waiting: [{ column: "passport" }] },
+    { table: "dbo.Customer", action: "verify", gains: [], waiting: [{ column: "passport" }] },
     { table: "dbo.busy", action: "pull" },
     { table: "dbo.emptied", action: "reload", reason: "tracking-restarted", rows: 2 },
     { table: "dbo.gone", action: "fail", error: { code: "TABLE_MISSING" } },
@@ -35,6 +35,9 @@ test("plan says what the next sync does, and changes nothing", async ({
   ]);
   expect((await tidemark("plan", "dbo.n*")).stdout).toMatch(/^dbo.new +load +about 1 row; holds back SSN\n/);
   expect(await contentsOf(lake.root)).toEqual(before);
+  // An ALTER can change values without a trace, even one that adds a column that is held back.
+  await sync("dbo.Customer");
+  expect((await lake.manifests("dbo.Customer")).at(-1).kind).toBe("compared");
 });
 
 test("at a terminal, approve asks, and approves no more than it has shown", async ({
