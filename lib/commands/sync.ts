@@ -165,8 +165,8 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   await Promise.all(groups.map((group) => group.take()));
   const runs = new Map(syncs.map((each) => [each, runIfNeeded(each)]));
   const settling = new Map(groups.map((group) => [group.mode, group.settle(runs, runIfNeeded).catch(fail)]));
-  // If every table was observed and found idle, all entries are replaced, whatever the file now holds.
-  const isQuiet = (): boolean => !selectors && !syncs.some((it) => it.hasRun || it.table.survey?.isNotDue);
+  // If no table had a run, the file is replaced, whatever it now holds. Announcements tell of the commits that this hides.
+  const isQuiet = (): boolean => !selectors && !syncs.some((it) => it.hasRun);
   const rereading = Promise.all(runs.values()).then(() =>
     isQuiet() ? undefined : readAhead(runtime, freshMs, () => readSummary(store, source.name)),
   );
