@@ -42,7 +42,7 @@ export class Thread {
   readonly #worker: Worker;
   readonly #answers = new MessageChannel();
   readonly #isAnswered = new Int32Array(new SharedArrayBuffer(4));
-  readonly #running = new Map<number, { calls: Calls; end(outcome: Outcome): void }>();
+  readonly #running = new Map<number, { job: string; calls: Calls; end(outcome: Outcome): void }>();
   #started = 0;
   #endsWhenIdle = false;
   #idleTimer?: NodeJS.Timeout;
@@ -69,6 +69,10 @@ export class Thread {
     return this.#running.size;
   }
 
+  runs(job: string): boolean {
+    return [...this.#running.values()].some((running) => running.job === job);
+  }
+
   /** The job may use `calls` until it ends. The `moved` buffers are no longer usable here. */
   async run(job: string, input: unknown, { calls = {}, moved }: { calls?: Calls; moved?: ArrayBuffer[] } = {}) {
     if (this.#ending) return outputOf(this.#ending);
@@ -76,7 +80,7 @@ export class Thread {
     this.#worker.postMessage({ id, job, input }, moved);
     this.#worker.ref();
     clearTimeout(this.#idleTimer);
-    return outputOf(await new Promise<Outcome>((end) => this.#running.set(id, { calls, end })));
+    return outputOf(await new Promise<Outcome>((end) => this.#running.set(id, { job, calls, end })));
   }
 
   /** What it has in hand goes on, so that one damaged file fails no other table. */
