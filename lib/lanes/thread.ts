@@ -1,6 +1,7 @@
 // What every thread but the main one runs. Each job loads only what it needs.
 import type { Reply, Request } from "../parquet/codec.ts";
-import { buffersIn, free, takeJobs } from "../threads/jobs.ts";
+import { free } from "../threads/free.ts";
+import { buffersIn, takeJobs } from "../threads/jobs.ts";
 import type { WorkOrder } from "./messages.ts";
 
 const loadWork = () => import("./work.ts");

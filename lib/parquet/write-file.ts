@@ -2,15 +2,18 @@ import { crc32 } from "node:zlib";
 import type { Batches, Field } from "../core/batch.ts";
 import type { WrittenFile } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
+import { free } from "../threads/free.ts";
 import { unwritable } from "./errors.ts";
 import { FileEncoder, type Pages, type RowGroupLimits } from "./file-encoder.ts";
 import { magic } from "./file-metadata.ts";
 import { loadSnappy } from "./page-encoder.ts";
 import { SpillFile } from "./spill-file.ts";
 
-/** `share` is what this file may take at the moment. */
 export { loadSnappy };
 
+const bytesWorthFreeing = 32 * 1024;
+
+/** `share` is what this file may take at the moment. */
 export async function writeFile(
   share: () => RowGroupLimits,
   store: Store,
@@ -45,7 +48,10 @@ export async function writeFile(
       } catch (error) {
         failed(error);
       }
-      yield data[column].splice(0);
+      const pages = data[column].splice(0);
+      yield pages;
+      // Each has a buffer to itself. Left to the collector, several files' pages would pile up on every thread.
+      free(pages.filter(({ length }) => length >= bytesWorthFreeing).map(({ buffer }) => buffer as ArrayBuffer));
     }
   }
   async function* pieces(): AsyncIterable<Uint8Array> {

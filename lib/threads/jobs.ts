@@ -1,5 +1,5 @@
 // The other side of threads.ts, which runs in a thread.
-import { MessageChannel, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import { parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import { type Calls, failed, type JobMessage, outputOf, type ThreadData } from "./messages.ts";
 
 const { answers, isAnswered, ...data } = workerData as ThreadData;
@@ -43,12 +43,4 @@ export function buffersIn(value: unknown, found = new Set<ArrayBuffer>()): Set<A
   else if (ArrayBuffer.isView(value)) buffersIn(value.buffer, found);
   else if (typeof value === "object" && value) for (const member of Object.values(value)) buffersIn(member, found);
   return found;
-}
-
-const { port1: nowhere } = new MessageChannel();
-nowhere.close();
-
-/** A thread that makes few objects seldom collects garbage. Moving a buffer to a closed port frees it at once. */
-export function free(buffers: Iterable<ArrayBuffer>): void {
-  nowhere.postMessage(null, [...buffers]);
 }
