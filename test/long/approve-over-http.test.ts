@@ -17,7 +17,7 @@ test("a held-back column shows in the plan and the status, and is approved over 
   const app = await withHeldBackColumn();
   const waiting = [{ reason: "new-column", column: "passport" }];
   expect((await app.get("/status")).body.tables).toMatchObject([{ state: "current", waiting }]);
-  expect((await app.get("/plan")).body.tables).toMatchObject([{ action: "none", waiting }]);
+  expect((await app.get("/plan")).body.tables).toMatchObject([{ action: "verify", waiting }]);
   expect((await app.post("/approve", { table: "dbo.*" })).body.tables).toMatchObject([{ approved: waiting }]);
   expect((await app.get("/plan?table=Customer")).body.tables).toMatchObject([
     { action: "change-columns", gains: ["passport"], waiting: [] },
