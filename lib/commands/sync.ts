@@ -8,7 +8,7 @@ import type { CaptureModeName } from "../core/settings.ts";
 import type { Progress } from "../engine/events.ts";
 import { isRoundDue } from "../engine/plan/round.ts";
 import { takeRound } from "../engine/round.ts";
-import { deletePassed, listHeads } from "../log/heads.ts";
+import { deletePassed, isAsSummarized, listHeads } from "../log/heads.ts";
 import { emptyRegistry } from "../log/registry.ts";
 import { readSummary, type Summary, type SummaryUpdate, type TableSummary, updateSummary } from "../log/summary.ts";
 import { latestSyncPoint, type SyncPoint, type SyncPointNote, syncPointModes } from "../log/sync-points.ts";
@@ -132,8 +132,9 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     const now = isAsked(table);
     const mustLook = now && (selectors || table.summary?.postponed);
     const idleEntry = heads && !mustLook ? ifStillIdle(table, announced(table)[0]?.sequence) : undefined;
-    const { idle, sequence = 0 } = table.summary ?? {};
-    table.isUnannounced = heads && idle && (announced(table)[0]?.sequence ?? 0) <= sequence;
+    const { summary, survey, lake } = table;
+    const hasChanged = summary?.idle && survey?.observation?.hasChanges;
+    table.hasOnlyChanged = heads && hasChanged && isAsSummarized(heads, lake.folder, summary.sequence);
     const onProgress = (progress: Progress): void => options.onProgress?.(table.name, progress);
     return new TableSync(table, idleEntry, {
       budget,

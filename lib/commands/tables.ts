@@ -43,8 +43,8 @@ export interface Table {
   /** Absent when the table was found in the lake alone. */
   survey?: Survey;
   syncPointAt?: string;
-  /** The summary calls it idle, and no later manifest had been announced before the survey. */
-  isUnannounced?: boolean;
+  /** At the survey it had changes at the source, and in the lake it was as idle as the summary says. */
+  hasOnlyChanged?: boolean;
 }
 
 /** What the source and the configuration said of a table. Without `resolved`, nothing of it can be read. */
@@ -200,18 +200,23 @@ function scheduleFingerprint({ settings, waiting }: ResolvedTable, listing: List
   return checksumOf([{ ...settings, where: settings.where?.id }, waiting, listing.retentionMs]);
 }
 
-export function headOf({ lake, summary, survey, isUnannounced }: Table): Promise<Manifest | undefined> {
-  // Its changes are about to be committed, and that meets any manifest which has come since the listing.
-  const isTrusted = isUnannounced && survey?.observation?.hasChanges && lake.runtime.nowMs() - survey.atMs < minuteMs;
-  return lake.log.head(summary?.sequence, summary?.schemaSequence, isTrusted);
+export function headOf(table: Table): Promise<Manifest | undefined> {
+  const { lake, summary } = table;
+  return lake.log.head(summary?.sequence, summary?.schemaSequence, trustsSummary(table));
 }
 
-export function jobOf({ name, lake, source, summary, survey, syncPointAt }: Table): TableJob {
+/** Its changes are about to be committed, and each commit meets whatever another writer has done since the survey. */
+function trustsSummary({ lake, survey, hasOnlyChanged }: Table): boolean {
+  return hasOnlyChanged === true && lake.runtime.nowMs() - (survey?.atMs ?? 0) < minuteMs;
+}
+
+export function jobOf(table: Table): TableJob {
+  const { name, lake, source, summary, survey, syncPointAt } = table;
   const { resolved } = survey ?? {};
   const { onLane, warmUpLanes } = source;
   const settings = resolved?.settings ?? source.configuration.lakeSettings(lake.table);
   const origin = resolved && { source: source.source, table: resolved };
-  const lastSeen = { version: summary?.deltaVersion, isIdle: summary?.idle !== undefined };
+  const lastSeen = { version: summary?.deltaVersion ?? -1, isIdle: trustsSummary(table) };
   const knowledge = { hash: origin?.source.hash, observation: survey?.observation, lastSeen };
   const destination = destinationOf(lake, { ...settings, ...knowledge });
   return { name, lake, settings, origin, destination, syncPointAt, onLane, warmUpLanes };

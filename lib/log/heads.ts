@@ -9,6 +9,8 @@ export interface Heads {
   registry: number;
   /** By folder, the highest first. */
   tables: Map<string, Announcement[]>;
+  /** The folders with a record of work that has been asked for. */
+  requested: Set<string>;
 }
 
 interface Announcement {
@@ -17,15 +19,22 @@ interface Announcement {
 }
 
 export async function listHeads(store: Store, source: string): Promise<Heads> {
-  const heads: Heads = { registry: 0, tables: new Map() };
+  const heads: Heads = { registry: 0, tables: new Map(), requested: new Set() };
   for await (const { path } of store.list(registryFolder(folderName(source)))) {
     const [, folder, digits = 0] = /^\w+\/registry\/(?:heads\/(.+)\/)?(\d{20})(?:\.json)?$/.exec(path) ?? [];
     const sequence = Number(digits);
+    const [, requested] = /^\w+\/registry\/heads\/(\w+\/\w+)\/.*\.json$/.exec(path) ?? [];
+    if (requested) heads.requested.add(requested);
     if (folder) heads.tables.set(folder, [...(heads.tables.get(folder) ?? []), { path, sequence }]);
     else heads.registry = Math.max(heads.registry, sequence);
   }
   for (const announced of heads.tables.values()) announced.sort((a, b) => b.sequence - a.sequence);
   return heads;
+}
+
+/** Whether a table's entry in the summary still tells all that there is to do in the lake. */
+export function isAsSummarized(heads: Heads, folder: string, sequence: number): boolean {
+  return (heads.tables.get(folder)?.[0].sequence ?? 0) <= sequence && !heads.requested.has(folder);
 }
 
 /** All but the highest. What cannot be deleted is left to the next run. */

@@ -9,7 +9,7 @@ export interface TablePaths {
   manifests: string;
   delta: string;
   history: string;
-  /** Empty files that announce manifests. */
+  /** Empty files that announce manifests, and requests for a rebuild. */
   heads: string;
   /** Progress records and other files that only save work. */
   work: string;

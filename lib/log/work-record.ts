@@ -4,9 +4,11 @@ import type { TableFiles } from "./table-lake.ts";
 /** A small JSON file in a table's `work` folder. It only saves work, so a damaged one counts as absent. */
 export class WorkRecord<T extends object> {
   readonly #name: string;
+  readonly #folder: "work" | "heads";
 
-  /** Give a record another name when its shape changes. */
-  constructor(name: string) {
+  /** Give a record another name when its shape changes. One under `heads` keeps any sync from trusting the summary. */
+  constructor(name: string, folder: "work" | "heads" = "work") {
+    this.#folder = folder;
     this.#name = name;
   }
 
@@ -24,6 +26,6 @@ export class WorkRecord<T extends object> {
   }
 
   protected path(lake: TableFiles): string {
-    return `${lake.paths.work}/${this.#name}.json`;
+    return `${lake.paths[this.#folder]}/${this.#name}.json`;
   }
 }

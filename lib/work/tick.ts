@@ -34,9 +34,12 @@ const streamStallMs = 10_000;
 
 /** Syncs what is small on the spot, and hands the rest to the workers. */
 export async function tick(shift: Shift): Promise<TickResult> {
+  // Beside the sync, so that a tick with nothing to hand on ends with it. Whoever posts a task wakes its workers.
+  const posted = shift.fanOut.board.list().catch(() => undefined);
   const result = await syncWhatIsSmall(shift);
+  const isAllDone = (await posted)?.length === 0 && result.tables.every(({ backlog }) => backlog === 0);
   const errors = result.errors.map(({ error }) => error);
-  if (!shift.end?.passed()) {
+  if (!isAllDone && !shift.end?.passed()) {
     await shift.fanOut.dispatch(result.tables).catch((error) => errors.push(asTidemarkError(error).toJSON()));
   }
   const notifyErrors = (await result.notified).flatMap(({ kind, error }) => (kind === "tables" ? [] : [error]));

@@ -35,9 +35,17 @@ host = await startHost();
 await tick();
 await measure("idle", 10, tick);
 await measure("10 tables with 100 updates each", busyTicks, async (n) => {
-  await database.run(busyTables.map((table) => `UPDATE ${table} SET v = v + 1 WHERE id % 50 = ${n % 50};`).join(""));
+  await update(n);
   await tick();
 });
+await host.close();
+await measure("the same, from a cold start", busyTicks, async (n) => {
+  await update(busyTicks + n);
+  host = await startHost();
+  await tick();
+  await host.kill();
+});
+host = await startHost();
 await wait(61);
 await measure("hourly check of every table", 1, tick);
 await wait(12 * 60);
@@ -45,6 +53,10 @@ await measure("quiet tables move their watermark", 1, tick);
 
 await Promise.all([host.kill(), azurite.close()]);
 process.exit();
+
+function update(n: number) {
+  return database.run(busyTables.map((table) => `UPDATE ${table} SET v = v + 1 WHERE id % 50 = ${n % 50};`).join(""));
+}
 
 function startHost() {
   const env = {
@@ -70,17 +82,23 @@ async function wait(minutes: number) {
   host = await startHost();
 }
 
-/** Records the mean of one tick, with the work that it hands to the queue. Azure prices a listing as a write. */
+/** Records the mean of one tick, with the work that it hands to the queue. */
 async function measure(name: string, ticks: number, run: (n: number) => Promise<void>) {
-  const totals = { seconds: 0, roundTrips: -sql.counts.roundTrips, reads: 0, writes: 0 };
+  const totals = { seconds: 0, roundTrips: -sql.counts.roundTrips, reads: 0, writes: 0, deletes: 0 };
   for (let n = 0; n < ticks; n++) {
     requests.length = 0;
     const startedMs = performance.now();
     await run(n);
     totals.seconds += (performance.now() - startedMs) / 1000;
-    for (const request of requests) totals[/^(GET|HEAD) (?!.*comp=list)/.test(request) ? "reads" : "writes"]++;
+    for (const request of requests) totals[kindOf(request)]++;
   }
   totals.roundTrips += sql.counts.roundTrips;
   const means = Object.entries(totals).map(([unit, sum]) => `${(sum / ticks).toFixed(2)} ${unit}`);
   console.log(`${name}: ${means.join(", ")}`);
+}
+
+/** Azure prices a listing as a write, and a delete is free. */
+function kindOf(request: string) {
+  if (request.startsWith("DELETE")) return "deletes";
+  return /^(GET|HEAD) (?!.*comp=list)/.test(request) ? "reads" : "writes";
 }

@@ -217,7 +217,7 @@ test("a draft in the first release's shape is made again, and the rebuild that i
   await history.rebuild({ deadline: passedDeadline });
   const { progress: marks, ...draft } = await draftRecord.read(history.lake);
   await draftRecord.write(history.lake, { ...draft, marks });
-  expect(history.paths(/work\/.*\/delta-rebuild\.json$/)).toHaveLength(1);
+  expect(history.paths(/heads\/.*\/delta-rebuild\.json$/)).toHaveLength(1);
   expect(await history.publish()).toMatchObject({ kind: "published", version: 1, rows: 1 });
   expect(history.paths(/draft|rebuild/)).toEqual([]);
 });

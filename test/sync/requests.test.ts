@@ -1,7 +1,9 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { loginWith, standInTest, test, twoRows } from "./fixture.ts";
+import { trackedTable } from "../harness/tracked-table.ts";
+import { openProcess } from "../harness/warm-process.ts";
+import { insertSeries, loginWith, standInTest, test, twoRows } from "./fixture.ts";
 
 test("a replay pulls the changes again, and is recorded", async ({ database, tidemark, sync, lake }) => {
   const { watermark } = (await tidemark("status", "dbo.t", "--json")).json.tables[0];
@@ -98,3 +100,46 @@ test("a login that may only read can do everything", async ({ database, env, tid
   }
   expect(await lake.rows("dbo.t")).toEqual([twoRows[1]]);
 });
+
+standInTest(
+  "a tick makes few storage requests, and fewer in a process that has made the last",
+  async ({ database, env, folder, lake }) => {
+    const open = () => openProcess(env, folder, lake);
+    const warm = await open();
+    const table = /dbo\/t\b/;
+    await database.run(`UPDATE dbo.t SET v = 3; ${insertSeries("dbo.t", 3, 100)}`);
+    await warm.tick();
+    expect(await warm.requestsOfTick()).toEqual(["list registry", "read summary.json", "overwrite summary.json"]);
+
+    await database.run("UPDATE dbo.t SET v = 0 WHERE id = 1");
+    expect((await warm.requestsOfTick(table)).sort()).toEqual([
+      "createIfAbsent manifests/N.json",
+      "createIfAbsent tables/_delta_log/N.json",
+      "createIfAbsent tables/deletion_vector",
+      "createIfAbsent tables/part",
+      "overwrite registry/heads/N",
+      "read manifests/N.json",
+      "read tables/_delta_log/N.json",
+      "read tables/_delta_log/_tidemark_purge_1",
+      "upload changes/batch",
+    ]);
+
+    // These take in a checkpoint, and compactions.
+    const requests = [];
+    for (let id = 2; id < 16; id++) {
+      await database.run(`UPDATE dbo.t SET v = 0 WHERE id = ${id}`);
+      requests.push(...(await warm.requestsOfTick(table)));
+    }
+    expect(requests.length / 14).toBeLessThan(12);
+    expect((await lake.delta("dbo.t")).files.length).toBeLessThan(8);
+
+    await database.run("UPDATE dbo.t SET v = 0 WHERE id = 100");
+    const cold = await open();
+    expect(await cold.requestsOfTick(table)).toHaveLength(23);
+
+    await database.run(`${trackedTable("dbo.n", "id int PRIMARY KEY")} INSERT dbo.n VALUES (1)`);
+    expect(await cold.requestsOfTick(/dbo\/n\b/)).toHaveLength(11);
+    expect((await lake.rows("dbo.t")).filter(({ v }) => v === 0)).toHaveLength(16);
+    await Promise.all([warm.close(), cold.close()]);
+  },
+);

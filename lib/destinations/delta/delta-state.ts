@@ -1,5 +1,4 @@
 // What a publication starts from: read from the lake, or as this process left it.
-import { hourMs } from "../../core/runtime.ts";
 import type { ChangeStream, StreamEntry } from "../../log/change-stream.ts";
 import type { TableFiles } from "../../log/table-lake.ts";
 import { logFolder } from "./log/log-files.ts";
@@ -23,27 +22,24 @@ export interface DeltaState {
 
 /** What the summary says of the table. It only saves requests. */
 export interface LastSeen {
-  /** Of the current rows. Absent if it knows of none. */
+  /** -1 if there was no table. Absent for a history table, whose versions it does not keep. */
   version?: number;
-  /** The last run left nothing to do, so no draft or rebuild is waiting. */
+  /** The last run left nothing to do, and no rebuild has been asked for since. */
   isIdle: boolean;
 }
 
-/** For a rebuild whose process died before it could tell the summary. */
-const readRecordsEveryMs = 6 * hourMs;
-
 export async function readState(lake: TableFiles, changes: ChangeStream, lastSeen?: LastSeen): Promise<DeltaState> {
-  const held = lastSeen?.isIdle ? await heldVersion(lake, changes, lastSeen) : undefined;
+  const isIdle = lastSeen?.isIdle === true;
+  const held = isIdle ? await heldVersion(lake, changes, lastSeen) : undefined;
   if (held) return { ...(await stateOf(lake, changes, held)), isHeld: true };
 
   holdVersion(lake);
-  const opening = openLatest(lake, lastSeen && (lastSeen.version ?? noTable.version));
+  const opening = openLatest(lake, lastSeen?.version);
   const [request, saved, [opened]] = await Promise.all([
-    rebuildRequest.read(lake),
-    draftRecord.read(lake),
+    isIdle ? undefined : rebuildRequest.read(lake),
+    isIdle ? undefined : draftRecord.read(lake),
     Promise.allSettled([opening]),
   ]);
-  lake.held?.put(readAtKey(lake), request || saved ? undefined : lake.runtime.nowMs());
   const state = await stateOf(lake, changes, request && opened.status === "rejected" ? undefined : await opening);
   if (!request) return { ...state, saved };
   const base = await salvage(lake);
@@ -76,12 +72,10 @@ async function heldVersion(
   { version = 0 }: LastSeen,
 ): Promise<Snapshot | undefined> {
   const held = lake.held?.get<Snapshot>(versionKey(lake));
-  const ageMs = lake.runtime.nowMs() - (lake.held?.get<number>(readAtKey(lake)) ?? 0);
-  if (!held || held.version < version || ageMs >= readRecordsEveryMs || changes.awaitsPurge) return undefined;
+  if (!held || held.version < version || changes.awaitsPurge) return undefined;
   const { startsOverAt, erasures } = changes.last;
   const isOutdated = held.progress.publishedThrough < startsOverAt || held.progress.erasures !== erasures;
   return !isOutdated && (await isInLog(lake, held)) ? held : undefined;
 }
 
 const versionKey = (lake: TableFiles): string => `${logFolder(lake)}/version`;
-const readAtKey = (lake: TableFiles): string => `${logFolder(lake)}/read-at`;

@@ -36,11 +36,14 @@ export function deltaTable(lake: TableFiles, settings: DeltaOptions = {}, layout
   const options = { ...settings, layout };
   // Whatever looks for damage, or mends it, goes by the files as they are stored.
   const stored = { ...lake, held: undefined };
+  let { lastSeen } = settings;
+  /** The version that this run has published. */
   let shown: Snapshot | undefined;
   let prefetched: (() => Promise<DeltaState | undefined>) | undefined;
 
   function forget(): void {
     shown = undefined;
+    lastSeen = undefined;
     for (const folder of [lake.paths.delta, lake.paths.changes]) lake.held?.forget(folder);
   }
 
@@ -52,13 +55,17 @@ export function deltaTable(lake: TableFiles, settings: DeltaOptions = {}, layout
 
   return {
     async prefetch(changes) {
-      const reading = readState(lake, changes, options.lastSeen);
+      const reading = readState(lake, changes, lastSeen);
       prefetched = readAhead(lake.runtime, minuteMs, () => reading);
       await reading.then(({ snapshot }) => (snapshot?.deletionVectors ? loadBitmaps() : undefined)).catch(() => {});
     },
     async publish(changes, budget) {
-      const { publication, snapshot } = await publish(lake, changes, budget, options, await takePrefetched());
+      const known = { ...options, lastSeen };
+      // Unless this ends well, it may leave a draft.
+      lastSeen = undefined;
+      const { publication, snapshot } = await publish(lake, changes, budget, known, await takePrefetched());
       shown = snapshot;
+      if (snapshot) lastSeen = { version: snapshot.version, isIdle: known.lastSeen?.isIdle === true };
       return publication;
     },
     async rebuild(changes, budget) {

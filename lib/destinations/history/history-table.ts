@@ -7,7 +7,8 @@ import { type HistoryDraft, newHistoryDraft } from "./history-draft.ts";
 import { HistorySteps } from "./history-steps.ts";
 import { historySchema, isClosed } from "./periods.ts";
 
-export type HistoryOptions = Pick<DeltaOptions, "deletionVectors" | "keysAtOnce" | "fileTarget"> & SourceKnowledge;
+export type HistoryOptions = Pick<DeltaOptions, "deletionVectors" | "keysAtOnce" | "fileTarget" | "lastSeen"> &
+  SourceKnowledge;
 
 /** Every version of every row, as a Delta Lake table: a slowly changing dimension of type 2. It pins its current versions. */
 export function historyTable(lake: TableFiles, options: HistoryOptions = {}): Destination {
@@ -20,13 +21,15 @@ export function historyTable(lake: TableFiles, options: HistoryOptions = {}): De
       new HistorySteps(new DraftContext(stage, draft, target, { ...job, hash, hashKeyId, observation })),
     isPast: isClosed,
   };
-  return deltaTable(historyFiles(lake), { deletionVectors, keysAtOnce, fileTarget }, layout);
+  const lastSeen = options.lastSeen && { isIdle: options.lastSeen.isIdle };
+  return deltaTable(historyFiles(lake), { deletionVectors, keysAtOnce, fileTarget, lastSeen }, layout);
 }
 
 /** The table's part of the lake, with the history table in the place of the current one. */
 export function historyFiles(lake: TableFiles): TableFiles {
   const { paths } = lake;
-  return { ...lake, paths: { ...paths, delta: paths.history, work: `${paths.work}/history` } };
+  const [work, heads] = [`${paths.work}/history`, `${paths.heads}/history`];
+  return { ...lake, paths: { ...paths, delta: paths.history, work, heads } };
 }
 
 /** Files that were only staged count too. */

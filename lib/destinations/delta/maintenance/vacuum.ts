@@ -3,11 +3,12 @@ import type { StoredFile } from "../../../core/store.ts";
 import { type Deletion, deleteFiles } from "../../../log/sweep.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
 import { listDataFolder, namesOf } from "../data-files.ts";
-import { readHint } from "../log/checkpoint.ts";
+import { readHint, unexpiredTombstones } from "../log/checkpoint.ts";
 import { commit } from "../log/commit.ts";
 import { commitsBack, type LogFile, listLog, readCommit, readPurgeMarker } from "../log/log-files.ts";
+import { tombstoneMs } from "../protocol/checkpoint-file.ts";
 import { withoutProtection } from "../protocol/features.ts";
-import type { Snapshot } from "../protocol/table.ts";
+import type { Snapshot, Tombstone } from "../protocol/table.ts";
 import { isFromCompaction, stagedFor } from "../stage.ts";
 
 const keepRemovedFilesMs = 7 * dayMs;
@@ -17,7 +18,11 @@ const keepLogMs = 30 * dayMs;
 export async function vacuum(lake: TableFiles, snapshot: Snapshot, deadline: Deadline): Promise<Deletion> {
   const unused = await unusedFiles(lake, snapshot);
   if (unused.size === 0) return { deleted: 0, done: true };
-  const [removals, purgedBefore] = await Promise.all([removalTimes(lake, snapshot), lastPurge(lake, snapshot)]);
+  const hasFeedFiles = [...unused.keys()].some((name) => name.startsWith("_change_data/"));
+  const [removals, purgedBefore] = await Promise.all([
+    removalTimes(lake, snapshot, hasFeedFiles),
+    lastPurge(lake, snapshot),
+  ]);
   const expired: string[] = [];
   let againAtMs: number | undefined;
   for (const [name, file] of unused) {
@@ -95,14 +100,22 @@ async function lastPurge(lake: TableFiles, { settings: { purges } }: Snapshot): 
 }
 
 /** When each file was last removed, in the week before this version. A feed file counts as removed by its own commit. */
-async function removalTimes(lake: TableFiles, { version, atMs }: Snapshot): Promise<Map<string, number>> {
+async function removalTimes(lake: TableFiles, snapshot: Snapshot, hasFeedFiles: boolean): Promise<Map<string, number>> {
+  const { version, atMs } = snapshot;
   const sinceMs = Math.min(atMs, lake.runtime.nowMs()) - keepRemovedFilesMs;
   const times = new Map<string, number>();
+  function note(remove: Tombstone): void {
+    for (const name of namesOf([remove])) if (!times.has(name)) times.set(name, remove.deletionTimestamp ?? 0);
+  }
+  // The checkpoint spares reading a week of commits, unless it keeps less than that. It names no feed file.
+  if (!hasFeedFiles && atMs - tombstoneMs(snapshot) <= sinceMs) {
+    for (const remove of await unexpiredTombstones(lake, snapshot, Number.POSITIVE_INFINITY)) note(remove);
+    return times;
+  }
   for await (const found of commitsBack(lake, { newest: version, oldest: 0, sinceMs })) {
     for (const { remove, cdc } of found.actions) {
       if (cdc && found.kind === "ours") times.set(cdc.path, found.atMs);
-      if (!remove) continue;
-      for (const name of namesOf([remove])) if (!times.has(name)) times.set(name, remove.deletionTimestamp ?? 0);
+      if (remove) note(remove);
     }
   }
   return times;

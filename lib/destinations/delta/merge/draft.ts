@@ -53,7 +53,7 @@ export interface Search {
 export const draftRecord = new WorkRecord<Draft>("delta-draft");
 
 /** Stays until a rebuild is published, so that any writer finishes it. */
-export const rebuildRequest = new WorkRecord<{ requestedAtMs: number }>("delta-rebuild");
+export const rebuildRequest = new WorkRecord<{ requestedAtMs: number }>("delta-rebuild", "heads");
 
 /** Goes on from the base unless the table has started over since. */
 export function newDraft(base: Base, target: StreamEntry): Draft {
