@@ -132,9 +132,8 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     const now = isAsked(table);
     const mustLook = now && (selectors || table.summary?.postponed);
     const idleEntry = heads && !mustLook ? ifStillIdle(table, announced(table)[0]?.sequence) : undefined;
-    const { summary, survey, lake } = table;
-    const hasChanged = summary?.idle && survey?.observation?.hasChanges;
-    table.hasOnlyChanged = heads && hasChanged && isAsSummarized(heads, lake.folder, summary.sequence);
+    const { summary, lake } = table;
+    table.isIdleInLake = heads && summary?.idle && isAsSummarized(heads, lake.folder, summary.sequence);
     const onProgress = (progress: Progress): void => options.onProgress?.(table.name, progress);
     return new TableSync(table, idleEntry, {
       budget,

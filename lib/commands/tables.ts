@@ -43,8 +43,8 @@ export interface Table {
   /** Absent when the table was found in the lake alone. */
   survey?: Survey;
   syncPointAt?: string;
-  /** At the survey it had changes at the source, and in the lake it was as idle as the summary says. */
-  hasOnlyChanged?: boolean;
+  /** The summary calls it idle, and the listing before the survey showed nothing newer. */
+  isIdleInLake?: boolean;
 }
 
 /** What the source and the configuration said of a table. Without `resolved`, nothing of it can be read. */
@@ -201,22 +201,24 @@ function scheduleFingerprint({ settings, waiting }: ResolvedTable, listing: List
 }
 
 export function headOf(table: Table): Promise<Manifest | undefined> {
-  const { lake, summary } = table;
-  return lake.log.head(summary?.sequence, summary?.schemaSequence, trustsSummary(table));
+  const { lake, summary, survey } = table;
+  // Its changes are about to be committed, and that meets any manifest which has come since.
+  const isTrusted = wasJustIdle(table) && survey?.observation?.hasChanges;
+  return lake.log.head(summary?.sequence, summary?.schemaSequence, isTrusted);
 }
 
-/** Its changes are about to be committed, and each commit meets whatever another writer has done since the survey. */
-function trustsSummary({ lake, survey, hasOnlyChanged }: Table): boolean {
-  return hasOnlyChanged === true && lake.runtime.nowMs() - (survey?.atMs ?? 0) < minuteMs;
+function wasJustIdle({ lake, survey, isIdleInLake }: Table): boolean {
+  return isIdleInLake === true && lake.runtime.nowMs() - (survey?.atMs ?? 0) < minuteMs;
 }
 
-export function jobOf(table: Table): TableJob {
+/** `isNew` says that it has just been found to have no manifest. */
+export function jobOf(table: Table, isNew = false): TableJob {
   const { name, lake, source, summary, survey, syncPointAt } = table;
   const { resolved } = survey ?? {};
   const { onLane, warmUpLanes } = source;
   const settings = resolved?.settings ?? source.configuration.lakeSettings(lake.table);
   const origin = resolved && { source: source.source, table: resolved };
-  const lastSeen = { version: summary?.deltaVersion ?? -1, isIdle: trustsSummary(table) };
+  const lastSeen = { version: summary?.deltaVersion ?? -1, isIdle: isNew || wasJustIdle(table) };
   const knowledge = { hash: origin?.source.hash, observation: survey?.observation, lastSeen };
   const destination = destinationOf(lake, { ...settings, ...knowledge });
   return { name, lake, settings, origin, destination, syncPointAt, onLane, warmUpLanes };
@@ -239,10 +241,10 @@ export async function sessionOn(
 /** Never throws: whatever goes wrong ends this table's run alone. It goes on from `session`, if a round has left one. */
 export async function runOn(table: Table, goal: Goal, options: TableOptions, session?: Session): Promise<RunResult> {
   const { lake, summary, survey } = table;
-  const job = session?.job ?? jobOf(table);
   const obstacle = obstacleTo(table);
   try {
     const head = session ? session.newest : obstacle && !summary?.sequence ? undefined : await headOf(table);
+    const job = session?.job ?? jobOf(table, !head);
     const seen = session
       ? { source: session.sourceFacts, hasJustCommitted: session.hasJustCommitted }
       : { observation: observationFor(table, head) };

@@ -39,7 +39,7 @@ await measure("10 tables with 100 updates each", busyTicks, async (n) => {
   await tick();
 });
 await host.close();
-await measure("the same, from a cold start", busyTicks, async (n) => {
+await measure("the same, from a cold start", 10, async (n) => {
   await update(busyTicks + n);
   host = await startHost();
   await tick();

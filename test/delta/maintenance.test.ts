@@ -113,6 +113,20 @@ test("vacuum keeps a removed file for seven days from its removal, and then the 
   expect(writes(history)).toEqual([]);
 });
 
+test("a busy table's vacuum keeps a week of versions without reading their commits", async () => {
+  const history = await published(rowsFrom(1, 1));
+  for (let version = 1; version <= 45; version++) {
+    history.nowMs += dayMs / 4;
+    await history.changes([["U", 1, `${version}`]]);
+    await history.publish();
+  }
+  history.store.reset();
+  // Version 17 was replaced less than seven days ago.
+  expect(await history.maintain({ force: true })).toMatchObject({ filesVacuumed: 17 });
+  expect(history.store.count({ path: /_delta_log\/0+[23][1-9]\.json/ }).requests).toBe(0);
+  expect(await history.rows(await openVersion(history.lake, 17))).toEqual([[1, "17"]]);
+});
+
 test("a draft is safe from vacuum and compaction, however old", async () => {
   const history = await published(rowsFrom(1, 2), rowsFrom(3, 4));
   await history.begin(idAndText);

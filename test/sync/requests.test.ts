@@ -138,7 +138,7 @@ standInTest(
     expect(await cold.requestsOfTick(table)).toHaveLength(23);
 
     await database.run(`${trackedTable("dbo.n", "id int PRIMARY KEY")} INSERT dbo.n VALUES (1)`);
-    expect(await cold.requestsOfTick(/dbo\/n\b/)).toHaveLength(11);
+    expect(await cold.requestsOfTick(/dbo\/n\b/)).toHaveLength(9);
     expect((await lake.rows("dbo.t")).filter(({ v }) => v === 0)).toHaveLength(16);
     await Promise.all([warm.close(), cold.close()]);
   },

@@ -24,7 +24,7 @@ export interface DeltaState {
 export interface LastSeen {
   /** -1 if there was no table. Absent for a history table, whose versions it does not keep. */
   version?: number;
-  /** The last run left nothing to do, and no rebuild has been asked for since. */
+  /** No draft and no rebuild is waiting: the table is new, or nothing has been asked for since it was left idle. */
   isIdle: boolean;
 }
 

@@ -110,8 +110,10 @@ async function publish(
   for (let isFirstTry = true; ; isFirstTry = false) {
     let state = (isFirstTry && prefetched) || (await readState(lake, changes, isFirstTry ? lastSeen : undefined));
     // Only a commit on top of a held version shows that it was the newest.
-    if (state.isHeld && (state.published?.sequence ?? 0) >= changes.through)
-      state = await readState(lake, changes, { version: state.base.version, isIdle: false });
+    if (state.isHeld && (state.published?.sequence ?? 0) >= changes.through) {
+      holdVersion(lake);
+      state = await readState(lake, changes, { version: state.base.version, isIdle: true });
+    }
     const { snapshot, lastVacuum } = state;
     const target = await targetOf(changes, state);
     const deletionVectors = options.deletionVectors ?? snapshot?.deletionVectors ?? true;
