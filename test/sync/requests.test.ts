@@ -135,7 +135,7 @@ standInTest(
 
     await database.run("UPDATE dbo.t SET v = 0 WHERE id = 100");
     const cold = await open();
-    expect(await cold.requestsOfTick(table)).toHaveLength(23);
+    expect(await cold.requestsOfTick(table)).toHaveLength(24);
 
     await database.run(`${trackedTable("dbo.n", "id int PRIMARY KEY")} INSERT dbo.n VALUES (1)`);
     expect(await cold.requestsOfTick(/dbo\/n\b/)).toHaveLength(9);
