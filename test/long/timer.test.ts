@@ -63,7 +63,8 @@ test.skipIf(isRealServer)(
     const busy = await countedTick();
     const shared = busy.requests.filter((request) => !/\/dbo\/t\b/.test(request));
     expect(shared.filter((request) => request.includes("/sync-points/"))).toHaveLength(3);
-    expect(shared).toHaveLength(idle.requests.length + 3);
+    // Only a tick that has run a table reads the summary again before it writes it.
+    expect([idle.requests.length, shared.length]).toEqual([4, 8]);
     expect(busy.roundTrips - idle.roundTrips).toBeLessThanOrEqual(3);
     expect(host.logs).toMatchObject([{ text: '"dbo.t" changed: 2 rows.' }]);
     expect(failures(host)).toEqual([]);
