@@ -87,6 +87,15 @@ export function reserveMemory(bytes: number): void {
   if (bytes > smallBytes) reservation.getStore()?.(bytes);
 }
 
+/** For work beside which its step may have a large row in hand. It fails with `MemoryTaken` when it meets one. */
+export function withoutLargeRows<T>(work: () => T): T {
+  const reserve = reservation.getStore();
+  return reservation.run((bytes) => {
+    if (bytes > largestBatchBytes) throw new MemoryTaken();
+    reserve?.(bytes);
+  }, work);
+}
+
 export class MemoryTaken extends TidemarkError {
   constructor() {
     super("LIMIT_EXCEEDED", { message: "Other tables hold the memory for large rows.", remedy: "Run it again." });

@@ -42,6 +42,8 @@ export interface Parquet {
    * One that the file lacks is all NULL; another type is an error.
    */
   read(store: Store, file: FileRef, fields: Field[], rowGroups?: number[]): Batches;
+  /** Like `read`, but each batch is only lent, until the next is asked for. */
+  scan(store: Store, file: FileRef, fields: Field[]): Batches;
   /** Like `read`, but only the rows with these ascending numbers. It skips the pages that hold none of them. */
   readAt(store: Store, file: FileRef, fields: Field[], rows: Uint32Array): Batches;
   footer(store: Store, file: FileRef): Promise<Footer>;

@@ -12,7 +12,9 @@ export function destinationOf(
   lake: TableFiles,
   options: DeltaOptions & HistoryOptions & { history?: boolean },
 ): Destination {
-  const [current, history] = [deltaTable(lake, options), historyTable(lake, options)];
+  let onStoring = (): void => {};
+  const current = deltaTable(lake, { ...options, onStoring: () => onStoring() });
+  const history = historyTable(lake, options);
   const isOn = options.history === true;
   const exists = async (): Promise<boolean> => isOn || hasHistoryTable(lake);
 
@@ -23,8 +25,18 @@ export function destinationOf(
       await Promise.all([current.prefetch(changes), isOn && history.prefetch(changes)]);
     },
     async publish(changes, budget) {
-      const first = await current.publish(changes, budget);
-      return isOn && first.kind === "published" ? both(first, await history.publish(changes, budget)) : first;
+      if (!isOn) return current.publish(changes, budget);
+      // The history table begins once the current one only waits for the store, so the two do not hold rows together.
+      let second: Promise<Publication> | undefined;
+      const publishHistory = () => (second ??= history.publish(changes, budget));
+      onStoring = () => void publishHistory().catch(() => {});
+      try {
+        const first = await current.publish(changes, budget);
+        return first.kind === "published" || second ? both(first, await publishHistory()) : first;
+      } finally {
+        onStoring = () => {};
+        await second?.catch(() => {});
+      }
     },
     async rebuild(changes, budget) {
       const first = await current.rebuild(changes, budget);

@@ -4,7 +4,7 @@ import { type LakeType, lengthBytes } from "../core/batch.ts";
 import { copyBytes, joined, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
 import { type Plain, plainVector, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
 import { bitsOf } from "../rows/vectors.ts";
-import { type ChunkPages, pageAt } from "./chunk-reader.ts";
+import { type Allocate, type ChunkPages, pageAt } from "./chunk-reader.ts";
 import { countBelow } from "./excerpts.ts";
 import { hybridAt, startsWithOnes } from "./hybrid.ts";
 import { damagedPage, decompressed } from "./snappy.ts";
@@ -25,7 +25,13 @@ interface Values {
 }
 
 /** The values of these ascending rows, which are counted from row `offset` of the pages. */
-export function decodeColumn(type: LakeType, part: ChunkPages, offset: number, rows: Int32Array): Plain {
+export function decodeColumn(
+  type: LakeType,
+  part: ChunkPages,
+  offset: number,
+  rows: Int32Array,
+  allocate: Allocate,
+): Plain {
   const validity = new Uint8Array(Math.ceil(rows.length / 8)).fill(0xff);
   const pieces: Uint8Array[] = [];
   let dictionary: Values | undefined;
@@ -45,12 +51,11 @@ export function decodeColumn(type: LakeType, part: ChunkPages, offset: number, r
       const bytes = body.subarray(levelsEnd);
       count += places.length;
       if (places.length > 0 && page.header.data_page_header?.encoding === encodings.plain) {
-        pieces.push(valuesAt(type, { bytes }, places));
+        pieces.push(valuesAt(type, { bytes }, places, allocate));
       } else if (places.length > 0) {
         dictionary ??= dictionaryOf(type, part.dictionary);
-        pieces.push(
-          valuesAt(type, dictionary, hybridAt(bytes.subarray(1), bytes[0], places, indexesOf(places.length))),
-        );
+        const indexes = hybridAt(bytes.subarray(1), bytes[0], places, indexesOf(places.length));
+        pieces.push(valuesAt(type, dictionary, indexes, allocate));
       }
     }
     [pages, first, done] = [pages.subarray(page.end), first + page.rows, end];
@@ -64,7 +69,8 @@ export function decodeColumn(type: LakeType, part: ChunkPages, offset: number, r
 }
 
 function shifted(rows: Int32Array, first: number): Int32Array {
-  if (first === 0) return rows;
+  const [from, to] = [rows[0] - first, rows[rows.length - 1] - first + 1];
+  if (to - from === rows.length) return rowsWithValues(to).subarray(from);
   const moved = inPage(rows.length);
   for (let index = 0; index < rows.length; index++) moved[index] = rows[index] - first;
   return moved;
@@ -101,21 +107,28 @@ function dictionaryOf(type: LakeType, stored: Uint8Array): Values {
 }
 
 /** A copy, in which a boolean takes a byte. The places ascend, unless they are a dictionary's. */
-function valuesAt(type: LakeType, { bytes, isDictionary, starts }: Values, places: Int32Array): Uint8Array {
+function valuesAt(
+  type: LakeType,
+  { bytes, isDictionary, starts }: Values,
+  places: Int32Array,
+  allocate: Allocate,
+): Uint8Array {
   const [source, width, last] = [viewOf(bytes), plainWidth(type), places.length - 1];
   if (type === "boolean") return bitsAt(source, places);
   const isOneRun = !isDictionary && places[last] - places[0] === last;
   if (width && !isOneRun) return fixedAt(source, width, places);
-  if (width) return copyOf(bytes, places[0] * width, (places[last] + 1) * width);
+  if (width) return copyOf(bytes, places[0] * width, (places[last] + 1) * width, allocate);
   if (starts) return variableAt(source, lookedUp(starts, places));
   if (!isOneRun) return variableAt(source, startsAt(bytes, places, startsOf(places.length)));
   const [from, to] = startsAt(bytes, Int32Array.of(places[0], places[last] + 1), startsOf(2));
-  return copyOf(bytes, from, to);
+  return copyOf(bytes, from, to, allocate);
 }
 
-function copyOf(bytes: Uint8Array, from: number, to: number): Uint8Array {
+function copyOf(bytes: Uint8Array, from: number, to: number, allocate: Allocate): Uint8Array {
   if (to > bytes.length) throw damagedPage();
-  return bytes.slice(from, to);
+  const copy = allocate(to - from);
+  copy.set(bytes.subarray(from, to));
+  return copy;
 }
 
 /** Fills `starts` with where the strings in these ascending places begin. */

@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import { type Batch, limits } from "../core/batch.ts";
 import { copyRun, totalLength } from "../rows/bytes.ts";
-import type { ChunkPages } from "./chunk-reader.ts";
 import type { CodecPool } from "./codec-pool.ts";
+import type { Allocate, ChunkPages } from "./chunk-reader.ts";
 import { batchesOf, decodeRows, type Window } from "./rows-decoder.ts";
 
 /** So many jobs keep a thread busy while the calling thread does one itself. */
@@ -18,7 +18,7 @@ export class Decoders {
   constructor(private readonly pool: CodecPool) {}
 
   /** It has done with the pages by the time that it returns its promise. Only a heavy read is worth a thread. */
-  async decode(parts: ChunkPages[], window: Window, isHeavy: boolean): Promise<Batch[]> {
+  async decode(parts: ChunkPages[], window: Window, isHeavy: boolean, allocate?: Allocate): Promise<Batch[]> {
     const bytes = totalLength(parts.flatMap(({ dictionary, pages }) => [dictionary, pages]));
     if (parts.some(({ isForeign }) => isForeign)) {
       const memory = new ArrayBuffer(bytes);
@@ -26,7 +26,7 @@ export class Decoders {
       return this.pool("decodeForeignRows", [copies, window], [memory]);
     }
     const shared = isHeavy && bytes <= limits.batchBytes ? this.take() : undefined;
-    if (!shared) return batchesOf(decodeRows(parts, window), window);
+    if (!shared) return batchesOf(decodeRows(parts, window, allocate), window);
     const copies = copiedInto(shared, parts);
     const decoding = this.pool("decodeRows", [copies, window]);
     return batchesOf(await decoding.finally(() => this.free.push(shared)), window);

@@ -7,6 +7,8 @@ export interface Excerpt {
   /** The number of its first row in the row group. */
   first: number;
   rows: number;
+  /** Uncompressed. */
+  pageBytes: number;
 }
 
 /** When an excerpt is large enough. */
@@ -45,7 +47,7 @@ export async function* excerptsOf(
       pageBytes = 0;
     }
     if (end > groupRows) throw new Error("its pages have more rows than its footer says");
-    yield { parts: readers.map((reader) => reader.take()), first: start, rows: end - start };
+    yield { parts: readers.map((reader) => reader.take()), first: start, rows: end - start, pageBytes };
     start = end;
   }
 }

@@ -52,6 +52,7 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
     },
 
     read: (store, file, fields, rowGroups) => read(store, file, fields, { rowGroups }),
+    scan: (store, file, fields) => read(store, file, fields, { ownership: "lent" }),
     readAt: (store, file, fields, rows) => read(store, file, fields, { rows }),
 
     async footer(store, file) {

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { type Batch, type Batches, type Field, limits, totalRows } from "../core/batch.ts";
+import { type Batch, type Batches, type Field, limits, type Ownership, totalRows } from "../core/batch.ts";
 import { TidemarkError } from "../core/errors.ts";
 import type { FileRef } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
@@ -27,6 +27,7 @@ export interface Selection {
   rowGroups?: number[];
   /** Ascending, and counted through the file. */
   rows?: Uint32Array;
+  ownership?: Ownership;
 }
 
 /** A wanted field that the file has. */
@@ -85,16 +86,17 @@ function locate(fields: Field[], columns: Column[]): (Found | undefined)[] {
 interface Part {
   group: RowGroup;
   picked?: Int32Array;
+  ownership?: Ownership;
 }
 
-function* chosen(all: RowGroup[], { rowGroups, rows }: Selection): Iterable<Part> {
+function* chosen(all: RowGroup[], { rowGroups, rows, ownership }: Selection): Iterable<Part> {
   const lacking = rowGroups?.find((index) => !all[index]);
   if (lacking !== undefined) throw new Error(`it has no row group ${lacking}`);
   if ((rows?.at(-1) ?? -1) >= totalRows(all)) throw new Error(`it has no row ${rows?.at(-1)}`);
   let first = 0;
   for (const [index, group] of all.entries()) {
     const picked = rows && within(rows, first, group.rows);
-    if ((picked?.length ?? group.rows) > 0 && (rowGroups?.includes(index) ?? true)) yield { group, picked };
+    if ((picked?.length ?? group.rows) > 0 && (rowGroups?.includes(index) ?? true)) yield { group, picked, ownership };
     first += group.rows;
   }
 }
@@ -108,7 +110,7 @@ const scatteredAhead = 8;
 async function* readRowGroup(
   { decoders, memory, shareBytes, alone }: ReadContext,
   stored: StoredFile,
-  { group, picked }: Part,
+  { group, picked, ownership }: Part,
   found: Found[],
   absentRowBytes: number,
 ): Batches {
@@ -134,7 +136,8 @@ async function* readRowGroup(
 
   // A thread decodes some rows while the caller works on those before, if memory allows.
   const ahead: Promise<Batch[]>[] = [];
-  const loan = memory.loan();
+  const [loan, lent] = [memory.loan(), memory.loan()];
+  const allocate = ownership === "lent" && !isHeavy ? lent.take : undefined;
   const columns = found.map(({ column }) => column);
   const readers = await stored.readersOf(group, columns, shareBytes(), loan.take);
   for await (const excerpt of excerptsOf(readers, group.rows, wanted, enough)) {
@@ -155,15 +158,16 @@ async function* readRowGroup(
         picked: kept && end - offset > last + 1 - start ? within(kept, offset, end - offset) : undefined,
         batchRows,
       };
-      const decoding = decoders.decode(excerpt.parts, window, isHeavy);
+      const decoding = decoders.decode(excerpt.parts, window, isHeavy, allocate);
       // Its failure is met when its turn comes.
       decoding.catch(() => {});
       ahead.push(decoding);
-      const isLarge = windowRows * decodedRowBytes > 2 * limits.batchBytes;
+      const isLarge = Math.max(excerpt.pageBytes, windowRows * decodedRowBytes) > 2 * limits.batchBytes;
       const mostAhead = !isHeavy || isLarge ? 0 : isScattered ? scatteredAhead : alone() ? 1 : 0;
       // Threads are heard from only between turns of the event loop.
       if (isHeavy) await setImmediate();
       while (ahead.length > mostAhead) yield* drained(await (ahead.shift() as Promise<Batch[]>));
+      lent.giveBack();
     }
   }
   // Not after a failure, when a request may still be filling it.

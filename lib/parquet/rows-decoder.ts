@@ -1,7 +1,7 @@
 import { type Batch, type LakeType, limits, type Vector } from "../core/batch.ts";
 import { bitAt, fixedWidth } from "../rows/cells.ts";
 import { type Plain, plainVector, rowsWithValues } from "../rows/plain-vector.ts";
-import type { ChunkPages } from "./chunk-reader.ts";
+import type { Allocate, ChunkPages } from "./chunk-reader.ts";
 import { decodeColumn } from "./column-decoder.ts";
 
 /** Some of the rows in an excerpt's pages. */
@@ -18,9 +18,11 @@ export interface Window {
 /** A column for each part, which shares no memory with its pages. */
 export function decodeRows(
   parts: ChunkPages[],
-  { types, offset, rows, picked = rowsWithValues(rows) }: Window,
+  window: Window,
+  allocate: Allocate = (bytes) => new Uint8Array(bytes),
 ): Plain[] {
-  return parts.map((part, index) => decodeColumn(types[index], part, offset, picked));
+  const { types, offset, rows, picked = rowsWithValues(rows) } = window;
+  return parts.map((part, index) => decodeColumn(types[index], part, offset, picked, allocate));
 }
 
 export function batchesOf(columns: Plain[], window: Window): Batch[] {

@@ -1,5 +1,5 @@
 // The library allocates each result, and collecting those costs as much as decompressing them.
-import { copyRun, type Scratch, viewOf } from "../rows/bytes.ts";
+import { copyRun, Scratch, viewOf } from "../rows/bytes.ts";
 
 /** Bytes move a word at a time. What is copied past an element's end is overwritten by the next. */
 const slackBytes = 16;
@@ -16,6 +16,10 @@ export function decompressed(stream: Uint8Array, bytes: number, scratch: Scratch
   if (expand(memory, viewOf(memory), at + start, at + stream.length) !== bytes) throw damagedPage();
   return memory.subarray(0, bytes);
 }
+
+/** Has every kind of element. V8 throws its optimised code away each time that it meets a kind for the first time. */
+const sample = Buffer.from("19" + "1c0102030405060708" + "0101" + "2a0800" + "0304000000" + "f00009", "hex");
+for (let time = 0; time < 20; time++) decompressed(sample, 25, new Scratch());
 
 export function varintAt(bytes: Uint8Array, start: number): { value: number; end: number } {
   let value = 0;

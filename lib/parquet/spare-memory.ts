@@ -1,4 +1,4 @@
-const smallestKept = 256 * 1024;
+const smallestKept = 64 * 1024;
 const mostKeptBytes = 48 * 1024 * 1024;
 
 /** Memory to fetch pages into. Fresh memory costs more in page faults and collections than filling it does. */

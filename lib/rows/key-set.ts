@@ -16,7 +16,7 @@ export class KeySet {
     const capacity = 2 ** Math.ceil(Math.log2(Math.max(expectedKeys, 256)));
     this.keys = { rows: 0, words: new Int32Array(capacity), starts: new Int32Array(capacity + 1) };
     this.#slots = new Int32Array(capacity * 2);
-    this.#filter = new Int32Array(capacity);
+    this.#filter = filterFor(capacity);
   }
 
   get size(): number {
@@ -35,14 +35,14 @@ export class KeySet {
     const filter = this.#filter;
     let row = from;
     const isOneWordEach = starts[rows] === rows;
-    if (isOneWordEach) while (row < rows && !passes(filter, words[row])) row++;
-    else while (row < rows && !passes(filter, filterBit(keys, row))) row++;
+    if (isOneWordEach) return nextPassing(filter, words, from, rows);
+    while (row < rows && !passes(filter, filterBit(keys, row))) row++;
     return row;
   }
 
   /** The key's number, which is the former `size` when the key is new. */
   add(keys: Keys, row: number): number {
-    if (this.size === this.#filter.length) this.#grow();
+    if (2 * this.size === this.#slots.length) this.#grow();
     const slot = this.#slotOf(keys, row);
     if (this.#slots[slot] === 0) this.#occupy(slot, this.#append(keys, row));
     return this.#slots[slot] - 1;
@@ -78,15 +78,30 @@ export class KeySet {
     const capacity = this.size * 2;
     this.keys.starts = resized(this.keys.starts, capacity + 1);
     this.#slots = new Int32Array(capacity * 2);
-    this.#filter = new Int32Array(capacity);
+    this.#filter = filterFor(capacity);
     for (let member = 0; member < this.size; member++) this.#occupy(this.#slotOf(this.keys, member), member);
   }
+}
+
+/** A row that passes in vain costs as much as some fifty that do not, so it is sparse while that takes little memory. */
+function filterFor(capacity: number): Int32Array {
+  return new Int32Array(Math.max(capacity, Math.min(8 * capacity, 512 * 1024)));
 }
 
 /** A key of one word is its own bit, so a scan of ascending integers reads the filter in order. */
 function filterBit(keys: Keys, row: number): number {
   const start = keys.starts[row];
   return keys.starts[row + 1] === start + 1 ? keys.words[start] : hashKey(keys, row);
+}
+
+function nextPassing(filter: Int32Array, bits: Int32Array, from: number, end: number): number {
+  const mask = (filter.length - 1) | 0;
+  let at = from | 0;
+  for (; at < end; at = (at + 1) | 0) {
+    const bit = bits[at];
+    if (((filter[(bit >>> 5) & mask] >> bit) & 1) !== 0) break;
+  }
+  return at;
 }
 
 function passes(filter: Int32Array, bit: number): boolean {

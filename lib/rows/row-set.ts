@@ -1,3 +1,4 @@
+import { wordsOf } from "./bytes.ts";
 import { bitAt } from "./cells.ts";
 
 /** Some of the row numbers below a limit, at one bit each. */
@@ -8,7 +9,7 @@ export class RowSet {
 
   constructor(limit: number, rows: Uint32Array | number[] = []) {
     this.#limit = limit;
-    this.#bits = new Uint8Array(Math.ceil(limit / 8));
+    this.#bits = new Uint8Array(4 * Math.ceil(limit / 32));
     for (const row of rows) this.add(row);
   }
 
@@ -51,10 +52,10 @@ export class RowSet {
   /** In ascending order. */
   rows(): Uint32Array {
     const rows = new Uint32Array(this.#size);
-    for (let byte = 0, found = 0; found < rows.length; byte++) {
-      for (let bits = this.#bits[byte], row = byte * 8; bits !== 0; bits >>= 1, row++) {
-        if (bits & 1) rows[found++] = row;
-      }
+    const words = wordsOf(this.#bits);
+    for (let word = 0, found = 0; found < rows.length; word++) {
+      for (let bits = words[word]; bits !== 0; bits &= bits - 1)
+        rows[found++] = 32 * word + 31 - Math.clz32(bits & -bits);
     }
     return rows;
   }

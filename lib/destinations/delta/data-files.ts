@@ -1,6 +1,6 @@
 import { crc32 } from "node:zlib";
-import { groupsOf, mapAtOnce, requestsAtOnce } from "../../core/at-once.ts";
-import type { Batch, Batches, Field } from "../../core/batch.ts";
+import { mapAtOnce } from "../../core/at-once.ts";
+import type { Batch, Batches, Field, Ownership } from "../../core/batch.ts";
 import { hasCode, TidemarkError } from "../../core/errors.ts";
 import type { FileRef } from "../../core/parquet.ts";
 import type { Store, StoredFile } from "../../core/store.ts";
@@ -58,9 +58,15 @@ export async function smallContent(lake: TableFiles, file: DataFile): Promise<Ui
 }
 
 /** Every row, masked or not. Each batch comes with the number of its first row. */
-export async function* readRows(lake: TableFiles, file: DataFile, fields: Field[]): AsyncGenerator<[Batch, number]> {
+export async function* readRows(
+  lake: TableFiles,
+  file: DataFile,
+  fields: Field[],
+  ownership: Ownership = "given",
+): AsyncGenerator<[Batch, number]> {
   let rows = 0;
-  for await (const batch of checked(lake, file, (store, ref) => lake.parquet.read(store, ref, fields))) {
+  const read = ownership === "lent" ? "scan" : "read";
+  for await (const batch of checked(lake, file, (store, ref) => lake.parquet[read](store, ref, fields))) {
     const first = rows;
     rows += batch.rows;
     yield [batch, first];
@@ -103,25 +109,6 @@ export async function* readLiveRows(lake: TableFiles, file: DataFile, fields: Fi
     const live = masked.size === 0 ? batch : filterRows(fields, batch, (row) => !masked.has(first + row));
     if (live.rows > 0) yield live;
   }
-}
-
-const readAheadBytes = 1024 * 1024;
-
-/** In order. It streams a large file, and reads small ones together, since they cost only round trips. */
-export async function* readInTurn<Item extends { file: DataFile }>(
-  items: Item[],
-  read: (item: Item) => Batches,
-): Batches {
-  for (const group of groupsOf(items, ({ file }) => Math.max(file.bytes / readAheadBytes, 1 / requestsAtOnce))) {
-    if (group.length === 1) yield* read(group[0]);
-    else yield* (await mapAtOnce(group, (item) => collect(read(item)))).flat();
-  }
-}
-
-async function collect(batches: Batches): Promise<Batch[]> {
-  const collected: Batch[] = [];
-  for await (const batch of batches) collected.push(batch);
-  return collected;
 }
 
 export function expectRows(lake: TableFiles, file: DataFile, rows: number): void {

@@ -16,11 +16,12 @@ import { compactIfSmall, maintain, maintenanceDue } from "./maintenance/maintain
 import { deleteAllBut, purge } from "./maintenance/purge.ts";
 import { rebuildRequest } from "./merge/draft.ts";
 import { merge } from "./merge/merge.ts";
+import type { MergeOptions } from "./merge/merge-steps.ts";
 import { openPinned, pin } from "./pin.ts";
 import { loadBitmaps } from "./protocol/deletion-vector.ts";
 import { type Base, noProgress, type Snapshot, totalLiveRows } from "./protocol/table.ts";
 
-export interface DeltaOptions {
+export interface DeltaOptions extends Pick<MergeOptions, "onStoring"> {
   /** Undefined keeps the profile that the table has. */
   deletionVectors?: boolean;
   /** Undefined leaves the change data feed on or off, as it is. Only the current rows can have one. */
@@ -133,7 +134,13 @@ async function publish(
       const old = published(snapshot && { ...snapshot, files: [], progress: noProgress });
       return { publication: { ...old, version: undefined, publishedThrough: target.sequence } };
     }
-    const settings = { layout, deletionVectors, changeFeed, keysAtOnce: options.keysAtOnce };
+    const settings = {
+      layout,
+      deletionVectors,
+      changeFeed,
+      keysAtOnce: options.keysAtOnce,
+      onStoring: options.onStoring,
+    };
     const job = { ...state, ...settings, changes, target: changeFeed ? firstStop(state, target) : target, deadline };
     const mustMerge = !snapshot || state.isRebuild || !isCurrent(snapshot);
     if (isTrial) {

@@ -3,6 +3,7 @@ import type { TableFiles } from "../../log/table-lake.ts";
 import { boundsOf, type KeyBounds, mayHoldAny, mayOverlap } from "../../rows/key-bounds.ts";
 import type { KeyEncoder } from "../../rows/key-encoder.ts";
 import type { KeySet } from "../../rows/key-set.ts";
+import type { Keys } from "../../rows/keys.ts";
 import type { RowSet } from "../../rows/row-set.ts";
 import { readRows, readRowsAt } from "./data-files.ts";
 import type { DataFile } from "./protocol/table.ts";
@@ -14,6 +15,8 @@ export interface Matches {
   /** The number that each one's key has in the set. */
   keys: Int32Array;
 }
+
+type Found = Record<keyof Matches, number[]>;
 
 /** A `KeySet`, or a `KeyIndex` where the keys are mostly met in order. */
 type WantedKeys = Pick<KeySet, "keys" | "find" | "nextCandidate">;
@@ -40,21 +43,22 @@ export class RowFinder {
 
   /** The rows below `limit` that have one of the keys and are not masked. */
   async find(file: DataFile, mask: RowSet, limit = file.rows): Promise<Matches> {
-    const wanted = this.#keys;
-    const rows: number[] = [];
-    const numbers: number[] = [];
-    for await (const [batch, first] of readRows(this.#lake, file, this.#encoder.fields)) {
+    const found: Found = { rows: [], keys: [] };
+    for await (const [batch, first] of readRows(this.#lake, file, this.#encoder.fields, "lent")) {
       if (first >= limit && limit < file.rows) break;
-      const keys = this.#encoder.encode(batch);
-      const end = Math.min(batch.rows, limit - first);
-      for (let row = wanted.nextCandidate(keys, 0); row < end; row = wanted.nextCandidate(keys, row + 1)) {
-        const key = mask.has(first + row) ? -1 : wanted.find(keys, row);
-        if (key < 0) continue;
-        rows.push(first + row);
-        numbers.push(key);
-      }
+      this.#findIn(this.#encoder.encode(batch), first, Math.min(batch.rows, limit - first), mask, found);
     }
-    return { rows: Uint32Array.from(rows), keys: Int32Array.from(numbers) };
+    return { rows: new Uint32Array(found.rows), keys: new Int32Array(found.keys) };
+  }
+
+  #findIn(keys: Keys, first: number, end: number, mask: RowSet, found: Found): void {
+    const wanted = this.#keys;
+    for (let row = wanted.nextCandidate(keys, 0); row < end; row = wanted.nextCandidate(keys, row + 1)) {
+      const key = mask.has(first + row) ? -1 : wanted.find(keys, row);
+      if (key < 0) continue;
+      found.rows.push(first + row);
+      found.keys.push(key);
+    }
   }
 
   /** The same rows with these fields, a batch at a time. Only the pages that hold them are decoded. */

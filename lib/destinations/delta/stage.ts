@@ -7,16 +7,8 @@ import { holdFile, recording, serving } from "../../log/held.ts";
 import type { TableFiles } from "../../log/table-lake.ts";
 import { KeyBoundsTracker } from "../../rows/key-bounds.ts";
 import type { RowSet } from "../../rows/row-set.ts";
-import {
-  dataFileRef,
-  expectRows,
-  holdMask,
-  namesOf,
-  readInTurn,
-  readLiveRows,
-  readMask,
-  smallContent,
-} from "./data-files.ts";
+import { dataFileRef, expectRows, holdMask, namesOf, readLiveRows, readMask, smallContent } from "./data-files.ts";
+import { readInTurn } from "./file-series.ts";
 import { isOvertaken, readCommit } from "./log/log-files.ts";
 import { openFromListing, unlessBroken } from "./log/snapshot.ts";
 import { describeFrame, encodeFrame, fileHeader, vectorFileName } from "./protocol/deletion-vector.ts";

@@ -6,7 +6,8 @@ import { filterRows } from "../../rows/filter-rows.ts";
 import { fingerprints, newSeed } from "../../rows/fingerprints.ts";
 import { KeyEncoder } from "../../rows/key-encoder.ts";
 import type { RowSet } from "../../rows/row-set.ts";
-import { readInTurn, readRowsAt } from "../delta/data-files.ts";
+import { readRowsAt } from "../delta/data-files.ts";
+import { readInTurn, readOverlapping } from "../delta/file-series.ts";
 import { type DataFile, liveRows, replacing } from "../delta/protocol/table.ts";
 import { RowFinder } from "../delta/row-finder.ts";
 import type { Stage } from "../delta/stage.ts";
@@ -33,7 +34,14 @@ export interface Part {
   timeField?: Field;
 }
 
-const rowsSearchedAtOnce = 4_000_000;
+/** A file of current versions and, once it has been searched, its new mask and the rows that have a changed key. */
+interface Search {
+  file: DataFile;
+  mask?: RowSet;
+  met?: Uint32Array;
+}
+
+const searchedAtOnce = { rows: 16_000_000, bytes: 512 * 1024 * 1024, files: 4 * requestsAtOnce };
 
 /**
  * As many changes as fit in memory, which holds only their keys, dates and fingerprints.
@@ -131,26 +139,26 @@ export class Slice {
   /** Moves the current versions that these changes end into one file of closed ones. */
   async #closeReplaced(files: DataFile[]): Promise<void> {
     const { stage, draft } = this.#context;
-    const searches = await mapAtOnce(files, async (file) => {
-      const mask = await stage.maskOf(file);
-      return { file, mask, matches: await this.#finder.find(file, mask) };
-    });
-    const touched = searches.filter(({ matches }) => matches.rows.length > 0);
-    const closed = readInTurn(touched, ({ file, mask, matches }) => this.#closedIn(file, mask, matches));
+    const searches = files.map((file): Search => ({ file }));
+    const closed = readOverlapping(searches, (search) => this.#closedIn(search));
     await this.#context.write("closed", closed, this.#generation.keyed);
 
-    for (const { file, mask, matches } of touched) {
+    for (const { file, mask, met: rows } of searches) {
+      if (!mask || !rows?.length) continue;
       draft.files = await withMask(stage, draft.files, file, mask);
       const unmet = draft.load?.unmet.find(({ path }) => path === file.path);
       if (!draft.load || !unmet) continue;
       const met = await stage.maskOf(unmet);
-      for (const row of matches.rows) met.add(row);
+      for (const row of rows) met.add(row);
       draft.load.unmet = await withMask(stage, draft.load.unmet, unmet, met);
     }
   }
 
-  async *#closedIn(file: DataFile, mask: RowSet, { rows, keys }: { rows: Uint32Array; keys: Int32Array }): Batches {
-    const { stage, rowFields } = this.#context;
+  async *#closedIn(search: Search): Batches {
+    const [{ stage, rowFields }, { file }] = [this.#context, search];
+    const mask = await stage.maskOf(file);
+    const { rows, keys } = await this.#finder.find(file, mask);
+    Object.assign(search, { mask, met: rows });
     for await (const [batch, first] of readRowsAt(
       stage.lake,
       file,
@@ -193,7 +201,8 @@ export async function withMask(stage: Stage, files: DataFile[], file: DataFile, 
 }
 
 export function someOf(files: DataFile[]): DataFile[] {
-  return groupsOf(files, ({ rows }) => Math.max(rows / rowsSearchedAtOnce, 0.25 / requestsAtOnce))[0] ?? [];
+  const most = searchedAtOnce;
+  return groupsOf(files, ({ rows, bytes }) => Math.max(rows / most.rows, bytes / most.bytes, 1 / most.files))[0] ?? [];
 }
 
 /** `first` is the number of the first row's change. */
@@ -203,13 +212,17 @@ function rowsOfKind(
   { from, to }: Periods,
   first: number,
 ): Pick<Part, "rows"> & Periods {
-  const chosen: number[] = [];
-  for (let change = first; change < first + rows.length; change++) {
-    if (from[change] < to[change] && (to[change] === endOfTime) === (kind === "current")) chosen.push(change);
-  }
-  return {
-    rows: Uint32Array.from(chosen, (change) => rows[change - first]),
-    from: BigInt64Array.from(chosen, (change) => from[change]),
-    to: BigInt64Array.from(chosen, (change) => to[change]),
+  const chosen = {
+    rows: new Uint32Array(rows.length),
+    from: new BigInt64Array(rows.length),
+    to: new BigInt64Array(rows.length),
   };
+  let count = 0;
+  for (let change = first; change < first + rows.length; change++) {
+    if (from[change] >= to[change] || (to[change] === endOfTime) !== (kind === "current")) continue;
+    chosen.rows[count] = rows[change - first];
+    chosen.from[count] = from[change];
+    chosen.to[count++] = to[change];
+  }
+  return { rows: chosen.rows.slice(0, count), from: chosen.from.slice(0, count), to: chosen.to.slice(0, count) };
 }

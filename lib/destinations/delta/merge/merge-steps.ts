@@ -15,6 +15,8 @@ import { type FeedOptions, FeedSteps } from "./feed-steps.ts";
 export interface MergeOptions extends FeedOptions {
   deletionVectors: boolean;
   changeFeed: boolean;
+  /** Hears when all that is left is requests to the store. */
+  onStoring?(): void;
 }
 
 const rowsSearchedAtOnce = 4_000_000;
@@ -154,6 +156,7 @@ export class MergeSteps {
 
   /** Leaves only files that lie in the table's folder and suit its profile. */
   async #makeReady(files: DataFile[]): Promise<void> {
+    if (!files.some((file) => this.#needsRewrite(file))) this.#options.onStoring?.();
     const [some] = groupsOf(files, (file) =>
       Math.max(this.#needsRewrite(file) ? file.bytes / bytesRewrittenAtOnce : 0, 1 / requestsAtOnce),
     );
