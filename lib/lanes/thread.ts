@@ -16,6 +16,8 @@ takeJobs({
     codec ??= import("../parquet/codec.ts").then(({ createCodec }) => createCodec());
     const output = await (await codec)(request);
     const moved = buffersIn(output);
+    // Once a thread has moved any buffer away, V8 checks every array access on it, which slows decoding by a sixth.
+    if (request.job === "decodeRows" && [...moved].every(({ byteLength }) => byteLength < 64 * 1024)) return { output };
     free([...buffersIn(request.input)].filter((buffer) => !moved.has(buffer)));
     return { output, moved: [...moved] };
   },

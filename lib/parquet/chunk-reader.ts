@@ -50,17 +50,17 @@ export class ChunkReader {
   /** With the whole chunk, which it leaves as it is, or else with a first fetch. */
   async start(whole?: Uint8Array): Promise<this> {
     if (whole) [this.memory, this.end, this.fetchedBytes] = [whole, whole.length, this.chunk.bytes];
-    await this.fill(headerBytes);
+    if (this.lacks(headerBytes)) await this.fill(headerBytes);
     return this;
   }
 
   /** Passes whole pages until they hold this many rows. `onPage` hears of each one's uncompressed size before it is fetched. */
   async advanceTo(rows: number, onPage: (bytes: number) => void): Promise<void> {
     while (this.rows < rows) {
-      await this.fill(headerBytes);
+      if (this.lacks(headerBytes)) await this.fill(headerBytes);
       const page = pageAt(this.memory.subarray(this.unread, this.end));
       onPage(page.header.uncompressed_page_size);
-      await this.fill(page.end);
+      if (this.lacks(page.end)) await this.fill(page.end);
       this.unread += page.end;
       if (this.unread > this.end) throw new Error("a page runs past the end of its column");
       this.isForeign ||= !isOurs(page.header);
@@ -87,10 +87,13 @@ export class ChunkReader {
     return { column, chunk, dictionary, pages, rows, isForeign };
   }
 
+  private lacks(wanted: number): boolean {
+    return wanted > this.end - this.unread && this.fetchedBytes < this.chunk.bytes;
+  }
+
   private async fill(wanted: number): Promise<void> {
     const missing = wanted - (this.end - this.unread);
     const left = this.chunk.bytes - this.fetchedBytes;
-    if (missing <= 0 || left === 0) return;
     const bytes = Math.min(Math.max(missing + headerBytes, this.fetchBytes), left);
     const held = this.memory.subarray(this.kept, this.end);
     // With room for the pages that the next fetch will find here.

@@ -134,12 +134,28 @@ function copyOf(bytes: Uint8Array, from: number, to: number, allocate: Allocate)
 /** Fills `starts` with where the strings in these ascending places begin. */
 function startsAt(plain: Uint8Array, places: Int32Array, starts: Int32Array): Int32Array {
   const view = viewOf(plain);
-  for (let index = 0, place = 0, at = 0; index < places.length; index++) {
-    for (const wanted = places[index]; place < wanted; place++) at += lengthBytes + view.getUint32(at, true);
-    if (at > plain.length) throw damagedPage();
-    starts[index] = at;
-  }
+  const step = lengthBytes + view.getUint32(0, true);
+  const even = countOfEqualLength(view, step, places[places.length - 1]);
+  if (walk(view, places, starts, even, step) > plain.length) throw damagedPage();
   return starts;
+}
+
+/** From the first, up to `most`. Where each of these begins does not depend on the one before, so they are quickly passed. */
+function countOfEqualLength(view: DataView, step: number, most: number): number {
+  let count = 0;
+  while (count < most && view.getUint32(count * step, true) === step - lengthBytes) count++;
+  return count;
+}
+
+/** The first `even` strings take `step` bytes each. Returns the furthest that it came. */
+function walk(view: DataView, places: Int32Array, starts: Int32Array, even: number, step: number): number {
+  let at = even * step;
+  for (let index = 0, place = even; index < places.length; index++) {
+    const wanted = places[index];
+    for (; place < wanted; place++) at += lengthBytes + view.getUint32(at, true);
+    starts[index] = at - (place - wanted) * step;
+  }
+  return at;
 }
 
 function lookedUp(starts: Int32Array, indexes: Int32Array): Int32Array {

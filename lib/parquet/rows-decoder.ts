@@ -27,12 +27,13 @@ export function decodeRows(
 
 export function batchesOf(columns: Plain[], window: Window): Batch[] {
   const whole = { rows: columns[0].rows, vectors: columns.map((plain) => plainVector(plain)) };
-  // To measure a vector exactly would lay it out, which rows on their way to another file never need.
-  const mostBytes = columns.reduce(
-    (sum, { type, rows, bytes }) => sum + bytes.length + rows * (fixedWidth(type) ?? 4),
-    0,
-  );
-  return whole.rows <= window.batchRows && mostBytes <= limits.batchBytes ? [whole] : withinLimits(whole, window);
+  const fits = whole.rows <= window.batchRows && mostBytesOf(columns) <= limits.batchBytes;
+  return fits ? [whole] : withinLimits(whole, window);
+}
+
+/** To measure a vector exactly would lay it out, which rows on their way to another file never need. */
+export function mostBytesOf(columns: Plain[]): number {
+  return columns.reduce((sum, { type, rows, bytes }) => sum + bytes.length + rows * (fixedWidth(type) ?? 4), 0);
 }
 
 export function withinLimits(whole: Batch, { types, batchRows }: Window): Batch[] {

@@ -165,12 +165,21 @@ export class Slice {
       stage.fields.slice(0, rowFields.length + 1),
       rows,
     )) {
-      const prints = this.#printsOf(batch);
-      const from = timesIn(batch.vectors[rowFields.length], batch.rows);
-      const to = from.map((start, row) => this.timeline.endOfCurrent(keys[first + row], prints, row, start));
-      for (let row = 0; row < batch.rows; row++) if (to[row] !== endOfTime) mask.add(rows[first + row]);
-      yield versionsOf("closed", stage.fields, batch, { from, to });
+      yield this.#closedOf(batch, rows.subarray(first), keys.subarray(first), mask);
     }
+  }
+
+  /** Masks the versions that end. `rows` and `keys` begin with the batch's. */
+  #closedOf(batch: Batch, rows: Uint32Array, keys: Int32Array, mask: RowSet): Batch {
+    const { stage, rowFields } = this.#context;
+    const prints = this.#printsOf(batch);
+    const from = timesIn(batch.vectors[rowFields.length], batch.rows);
+    const to = from.map((start, row) => {
+      const end = this.timeline.endOfCurrent(keys[row], prints, row, start);
+      if (end !== endOfTime) mask.add(rows[row]);
+      return end;
+    });
+    return versionsOf("closed", stage.fields, batch, { from, to });
   }
 
   async #noteClosed(file: DataFile): Promise<void> {

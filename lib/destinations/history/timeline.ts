@@ -105,7 +105,8 @@ export class Timeline {
   /** Once every current version was seen: a closed one matters only if it ends after this. */
   earliestUnmet(): bigint {
     let earliest = endOfTime;
-    for (const [change, key] of this.#keyOf.entries()) {
+    for (let change = 0; change < this.#keyOf.length; change++) {
+      const key = this.#keyOf[change];
       if (key !== none && !this.#isMet[key] && this.#times[change] < earliest) earliest = this.#times[change];
     }
     return earliest;
