@@ -1,4 +1,4 @@
-import type { Batches, Field } from "./batch.ts";
+import type { Batches, Field, Vector } from "./batch.ts";
 import type { Store } from "./store.ts";
 
 export interface FileRef {
@@ -31,12 +31,22 @@ export interface Footer {
 /** The shape of a nested record, as a Delta checkpoint needs it. Maps and lists hold strings. */
 export type RecordShape = { [name: string]: "boolean" | "integer" | "long" | "string" | "map" | "list" | RecordShape };
 
+/** The fields that a file keeps, which are found as a read finds them, and those that follow them. */
+export interface Extension {
+  kept: Field[];
+  added: Field[];
+  /** The added fields' values for so many rows. */
+  vectorsOf(rows: number): Vector[];
+}
+
 export interface Parquet {
   /**
    * Streams batches into one file. It has copied each before it asks for the next, and ignores a vector's surplus rows.
    * If they throw, or the file would not hold every row, this throws and no file appears.
    */
   write(store: Store, path: string, fields: Field[], batches: Batches): Promise<WrittenFile>;
+  /** Writes all rows of a file with more fields, and decodes none. Undefined, with no file written, if it lacks a kept one. */
+  extend(store: Store, from: FileRef, path: string, extension: Extension): Promise<FileRef | undefined>;
   /**
    * Reads only these fields, in file order. A field is found by its id, or by its name where it or the file has no ids.
    * One that the file lacks is all NULL; another type is an error.

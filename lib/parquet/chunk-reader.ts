@@ -73,6 +73,10 @@ export class ChunkReader {
     }
   }
 
+  get isAtEnd(): boolean {
+    return this.unread === this.end && this.fetchedBytes === this.chunk.bytes;
+  }
+
   /** Drops the pages passed since the last time. */
   forget(): void {
     this.kept = this.unread;

@@ -51,6 +51,8 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
       }
     },
 
+    extend: async (...input) => (await import("./extend-file.ts")).extendFile(memory, ...input),
+
     read: (store, file, fields, rowGroups) => read(store, file, fields, { rowGroups }),
     scan: (store, file, fields) => read(store, file, fields, { ownership: "lent" }),
     readAt: (store, file, fields, rows) => read(store, file, fields, { rows }),

@@ -57,7 +57,7 @@ export function unreadable(file: string, cause: unknown): TidemarkError {
   });
 }
 
-function locate(fields: Field[], columns: Column[]): (Found | undefined)[] {
+export function locate(fields: Field[], columns: Column[]): (Found | undefined)[] {
   const byName = new Map(columns.map(({ name }, index) => [name, index]));
   const byId = new Map(columns.map(({ element }, index) => [element.field_id, index]));
   byId.delete(undefined);

@@ -85,7 +85,7 @@ export async function writeFile(
 const pieceBytes = 4 * 1024 * 1024;
 
 /** A wide row group has many thousand small pages, and each piece waits its turn while the thread reads other rows. */
-async function* inLargePieces(runs: AsyncIterable<Uint8Array[]>): AsyncIterable<Uint8Array> {
+export async function* inLargePieces(runs: AsyncIterable<Uint8Array[]>): AsyncIterable<Uint8Array> {
   let gathered = Buffer.alloc(0);
   let bytes = 0;
   for await (const pages of runs) {

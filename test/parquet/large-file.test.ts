@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { limits } from "../../lib/core/batch.ts";
-import { ascendingIntegers } from "../../lib/rows/vectors.ts";
+import { ascendingIntegers, repeatedInteger } from "../../lib/rows/vectors.ts";
 import { countingStore } from "../harness/counting-store.ts";
-import { id, parquetLake, rowsOf } from "./fixtures.ts";
+import { id, parquetLake, rowsOf, streamOf } from "./fixtures.ts";
 
 const { store, query, parquet, newPath } = await parquetLake();
 
@@ -52,6 +52,27 @@ describe("a file of several row groups", async () => {
 
     const beyond = rowsOf([id], parquet.readAt(store, file, [id], Uint32Array.of(rows)));
     await expect(beyond).rejects.toMatchObject({ code: "PARQUET_FAILED" });
+  });
+
+  test("gains a column without being decoded, and scattered rows of that come back in few batches", async () => {
+    const [kept, added] = [fields.toReversed(), [{ ...id, name: "seven" }]];
+    const vectorsOf = (count: number) => [repeatedInteger(7, count)];
+    const lacking = await parquet.extend(store, file, "lacking.parquet", { kept: added, added, vectorsOf });
+    expect([lacking, await store.read("lacking.parquet")]).toEqual([undefined, undefined]);
+
+    const extended = await parquet.extend(store, file, newPath(), { kept, added, vectorsOf });
+    const sums = (path: string, seven: string) =>
+      query(`SELECT count(*), sum(noise::hugeint * id), sum(again), sum(${seven}) FROM '$lake/${path}'`);
+    expect(await sums(extended.path, "seven")).toEqual(await sums(file.path, "7"));
+
+    const some = Uint32Array.from({ length: 4000 }, (_, n) => 1171 * n);
+    const wanted = [...fields, ...added];
+    const batches = [];
+    for await (const batch of parquet.readAt(store, extended, wanted, some)) batches.push(batch);
+    expect(batches.length).toBe(3);
+    expect(await rowsOf(wanted, streamOf(...batches))).toEqual(
+      await query(`SELECT id, noise, again, 7 FROM '$lake/${file.path}' WHERE id % 1171 = 0 ORDER BY id LIMIT 4000`),
+    );
   });
 
   test("can be rewritten many times at once, each write fed by a read", async () => {

@@ -74,6 +74,18 @@ describe("reading", () => {
     }
   });
 
+  test("NULLs and booleans stay in step where scattered rows of many pages are joined", async () => {
+    const fields: Field[] = [text, { name: "flag", type: "boolean" }];
+    const rows = Array.from({ length: 300 }, (_, n) => [
+      n > 99 && n % 3 === 0 ? null : `${n}`.padEnd(100_000),
+      n < 200 && n % 7 === 0 ? null : n % 4 < 2,
+    ]);
+    const file = await write(fields, ...Array.from({ length: 10 }, (_, page) => rows.slice(30 * page, 30 * page + 30)));
+    const some = [...rows.keys()].filter((n) => n % 11 === 0);
+    const read = await rowsOf(fields, parquet.readAt(store, file, fields, Uint32Array.from(some)));
+    expect(read).toEqual(some.map((row) => rows[row]));
+  });
+
   test.each(["COMPRESSION snappy", "COMPRESSION zstd", "PARQUET_VERSION v2"])(
     "scattered rows are found in a file that DuckDB wrote with %s",
     async (option) => {

@@ -1,6 +1,7 @@
 import { mapAtOnce } from "../../core/at-once.ts";
 import type { Batches, Field } from "../../core/batch.ts";
 import { hasCode, TidemarkError } from "../../core/errors.ts";
+import type { Extension } from "../../core/parquet.ts";
 import { type TableSchema, tableFields } from "../../core/schema.ts";
 import { expectIntact } from "../../log/change-file.ts";
 import { holdFile, recording, serving } from "../../log/held.ts";
@@ -130,6 +131,28 @@ export class Stage {
     expectNames(from.path, footer.fields, this.fields);
     const stats = statisticsOf(this.fields, footer);
     return { ...file, path: name, isChangeFile: undefined, crc32: undefined, modifiedAtMs: runtime.nowMs(), stats };
+  }
+
+  /** Brings a whole change file in with the stage's last fields added. Undefined if it lacks one of the others. */
+  async extend(file: DataFile, added: number, vectorsOf: Extension["vectorsOf"]): Promise<DataFile | undefined> {
+    const { store, parquet, runtime } = this.lake;
+    const [from, path] = [dataFileRef(this.lake, file), this.#newDataFileName()];
+    await expectIntact(this.lake, file);
+    const extension = { kept: this.fields.slice(0, -added), added: this.fields.slice(-added), vectorsOf };
+    const written = await parquet.extend(store, from, this.#claim(path), extension);
+    if (!written) return undefined;
+    // As for a copy, the change file must still be the same afterwards.
+    const [footer] = await mapAtOnce([written, from], (each) => parquet.footer(store, each));
+    expectRows(this.lake, file, footer.rows);
+    const stats = statisticsOf(this.fields, footer);
+    return {
+      path,
+      bytes: written.bytes,
+      rows: file.rows,
+      modifiedAtMs: runtime.nowMs(),
+      stats,
+      keyBounds: file.keyBounds,
+    };
   }
 
   /** Makes one file of the live rows of several. A lone file keeps its level. */

@@ -1,4 +1,5 @@
 // The parts of a load that are no slice of changes: its start, a first snapshot, and the rows that it did not find.
+import { isDeepStrictEqual } from "node:util";
 import { groupsOf, mapAtOnce } from "../../core/at-once.ts";
 import type { Batches } from "../../core/batch.ts";
 import { Backlog, type Span } from "../delta/merge/backlog.ts";
@@ -7,8 +8,11 @@ import { type DataFile, liveRows } from "../delta/protocol/table.ts";
 import { bringsPast, readOf, readThrough, snapshotTimeField, timesOf } from "./dating.ts";
 import type { DraftContext, Generation } from "./draft-context.ts";
 import type { Load } from "./history-draft.ts";
-import { endOfTime, isClosed, microsOf, timesIn, versionsOf } from "./periods.ts";
+import { endOfTime, isClosed, microsOf, periodFields, periodVectors, timesIn, versionsOf } from "./periods.ts";
 import { type Part, someOf, withMask } from "./slice.ts";
+
+/** It makes a file by itself. */
+const largeRangeBytes = 8 * 1024 * 1024;
 
 export async function beginLoad(context: DraftContext, first: number): Promise<void> {
   const { draft, changes } = context;
@@ -98,15 +102,29 @@ export async function copyRanges(context: DraftContext, load: Load): Promise<voi
     readThrough(load.through, load.atMs),
     snapshotTimeField(context, generation.last, generation.projection),
   ];
-  const files = someRanges(load, 1_000_000);
+  const files = load.ranges[0].bytes >= largeRangeBytes ? load.ranges.slice(0, 1) : someRanges(load, 1_000_000);
+  const extended = files.length === 1 && !timeField && (await extendedRange(context, generation, files[0], read.at));
   async function* versions(): Batches {
     for await (const batch of stage.liveRows(files, [...reader.fields, ...(timeField ? [timeField] : [])])) {
       const periods = { from: timesOf(batch, timeField, read), to: new BigInt64Array(batch.rows).fill(endOfTime) };
       yield versionsOf("current", stage.fields, reader.project(batch), periods);
     }
   }
-  await context.write("current", versions(), keyed, true);
+  if (extended) context.draft.files = [...context.draft.files, extended];
+  else await context.write("current", versions(), keyed, true);
   load.ranges = load.ranges.slice(files.length);
+}
+
+/** A range whose rows are all versions, just as they are stored, needs only the period's columns. */
+async function extendedRange(
+  { stage, rowFields }: DraftContext,
+  { projection, reader }: Generation,
+  file: DataFile,
+  from: bigint,
+): Promise<DataFile | undefined> {
+  const isAsStored = projection.keepsFiles && isDeepStrictEqual(reader.fields, rowFields);
+  if (!isAsStored || file.deletionVector || !file.keyBounds) return undefined;
+  return stage.extend(file, periodFields.length, (rows) => periodVectors(new BigInt64Array(rows).fill(from)));
 }
 
 /** Closes the versions whose keys the load has not met. */

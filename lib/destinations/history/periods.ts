@@ -58,10 +58,15 @@ export function historySchema(schema: TableSchema): TableSchema {
  */
 export function versionsOf(kind: VersionKind, fields: Field[], { rows, vectors }: Batch, { from, to }: Periods): Batch {
   const isOpen = kind === "current";
-  const flags = { values: new Uint8Array(Math.ceil(rows / 8)).fill(isOpen ? 0xff : 0) };
-  const period = [vectorOf(from), isOpen ? nullVector("timestamp", rows) : vectorOf(to), flags];
+  const period = periodVectors(from, isOpen ? undefined : to);
   const batch = { rows, vectors: [...vectors.slice(0, fields.length - period.length), ...period] };
   return filterRows(fields, batch, (row) => from[row] < to[row] && (to[row] === endOfTime) === isOpen);
+}
+
+/** Without `to`, of current versions. */
+export function periodVectors(from: BigInt64Array, to?: BigInt64Array): Vector[] {
+  const flags = { values: new Uint8Array(Math.ceil(from.length / 8)).fill(to ? 0 : 0xff) };
+  return [vectorOf(from), to ? vectorOf(to) : nullVector("timestamp", from.length), flags];
 }
 
 /** A copy of a column of times, with `otherwise` for each NULL. */
