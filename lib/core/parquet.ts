@@ -63,5 +63,7 @@ export interface Parquet {
   decodeRecords(file: Uint8Array): Promise<unknown[]>;
   /** Starts now what the first write would otherwise wait for. */
   warmUp(): void;
+  /** Starts now the thread that they would otherwise wait for. */
+  expectHeavyReads(): void;
   close(): Promise<void>;
 }

@@ -1,8 +1,11 @@
 import type { Done, Unfinished } from "../core/budget.ts";
 import type { TableFiles } from "../log/table-lake.ts";
 import { type DeltaOptions, deltaTable } from "./delta/delta-table.ts";
+import type { MergeListener } from "./delta/merge/merge-steps.ts";
 import type { Destination, Publication } from "./destination.ts";
 import { type HistoryOptions, hasHistoryTable, historyTable } from "./history/history-table.ts";
+
+const heavySearchBytes = 64 * 1024 * 1024;
 
 /**
  * All that is made from one table's changes, as one destination: the current table, and then its history table.
@@ -12,10 +15,16 @@ export function destinationOf(
   lake: TableFiles,
   options: DeltaOptions & HistoryOptions & { history?: boolean },
 ): Destination {
-  let onStoring = (): void => {};
-  const current = deltaTable(lake, { ...options, onStoring: () => onStoring() });
-  const history = historyTable(lake, options);
   const isOn = options.history === true;
+  let onStoring = (): void => {};
+  const listener: MergeListener = {
+    onSearch(files) {
+      // The history table will have to read about as much.
+      if (files.reduce((sum, { bytes }) => sum + bytes, 0) > heavySearchBytes) lake.parquet.expectHeavyReads();
+    },
+    onStoring: () => onStoring(),
+  };
+  const [current, history] = [deltaTable(lake, isOn ? { ...options, listener } : options), historyTable(lake, options)];
   const exists = async (): Promise<boolean> => isOn || hasHistoryTable(lake);
 
   return {

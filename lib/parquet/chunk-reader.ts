@@ -13,6 +13,18 @@ export interface ChunkSource {
   allocate: Allocate;
 }
 
+export interface PageFacts {
+  isDictionary: boolean;
+  /** Undefined for a kind of page that Tidemark does not write. */
+  holds?: "plain" | "indexes";
+  /** For a dictionary, its entries. */
+  values: number;
+  /** Of its body, counted from its header. */
+  start: number;
+  end: number;
+  uncompressedBytes: number;
+}
+
 /** Some data pages of a chunk, and its dictionary page, which may be empty. */
 export interface ChunkPages {
   column: Column;
@@ -20,6 +32,9 @@ export interface ChunkPages {
   dictionary: Uint8Array;
   pages: Uint8Array;
   rows: number;
+  /** What the headers say: of the dictionary, if there is one, and of each data page. */
+  dictionaryFacts?: PageFacts;
+  facts: PageFacts[];
   /** Whether any is of a kind that Tidemark does not write. */
   isForeign: boolean;
 }
@@ -28,7 +43,8 @@ export interface ChunkPages {
 export class ChunkReader {
   /** In the pages that have been passed. */
   rows = 0;
-  private forgottenRows = 0;
+  private facts: PageFacts[] = [];
+  private dictionaryFacts?: PageFacts;
   private isForeign: boolean;
   private dictionary: Uint8Array = new Uint8Array(0);
   /** From `kept` it holds the pages that have been passed, and from `unread` to `end` what follows them. */
@@ -59,18 +75,26 @@ export class ChunkReader {
     while (this.rows < rows) {
       if (this.lacks(headerBytes)) await this.fill(headerBytes);
       const page = pageAt(this.memory.subarray(this.unread, this.end));
-      onPage(page.header.uncompressed_page_size);
+      onPage(page.uncompressedBytes);
       if (this.lacks(page.end)) await this.fill(page.end);
-      this.unread += page.end;
-      if (this.unread > this.end) throw new Error("a page runs past the end of its column");
-      this.isForeign ||= !isOurs(page.header);
-      this.rows += page.rows;
-      if (page.header.type !== pageTypes.dictionary) continue;
-      if (this.rows > 0) throw new Error("a dictionary follows its values");
-      // A copy, because the dictionary outlives the bytes that it was fetched with.
-      this.dictionary = new Uint8Array(this.memory.subarray(this.unread - page.end, this.unread));
-      this.forget();
+      this.pass(page);
     }
+  }
+
+  private pass(page: PageFacts): void {
+    this.unread += page.end;
+    if (this.unread > this.end) throw new Error("a page runs past the end of its column");
+    this.isForeign ||= !page.holds;
+    if (!page.isDictionary) {
+      this.rows += page.values;
+      this.facts.push(page);
+      return;
+    }
+    if (this.rows > 0) throw new Error("a dictionary follows its values");
+    this.dictionaryFacts = page;
+    // A copy, because the dictionary outlives the bytes that it was fetched with.
+    this.dictionary = new Uint8Array(this.memory.subarray(this.unread - page.end, this.unread));
+    this.forget();
   }
 
   get isAtEnd(): boolean {
@@ -80,15 +104,18 @@ export class ChunkReader {
   /** Drops the pages passed since the last time. */
   forget(): void {
     this.kept = this.unread;
-    this.forgottenRows = this.rows;
+    this.facts = [];
   }
 
   /** The pages passed since the last time. Good until the reader advances. */
   take(): ChunkPages {
-    const { column, chunk, dictionary, isForeign } = this;
-    const [pages, rows] = [this.memory.subarray(this.kept, this.unread), this.rows - this.forgottenRows];
+    const { column, chunk, dictionary, dictionaryFacts, facts, isForeign } = this;
+    const [pages, rows] = [
+      this.memory.subarray(this.kept, this.unread),
+      facts.reduce((sum, { values }) => sum + values, 0),
+    ];
     this.forget();
-    return { column, chunk, dictionary, pages, rows, isForeign };
+    return { column, chunk, dictionary, pages, rows, dictionaryFacts, facts, isForeign };
   }
 
   private lacks(wanted: number): boolean {
@@ -113,19 +140,28 @@ export class ChunkReader {
   }
 }
 
-/** The page that these bytes begin with. Its body runs from `start` to `end`. */
-export function pageAt(bytes: Uint8Array): { header: PageHeader; rows: number; start: number; end: number } {
-  const { struct: header, length } = pageHeader.decode(bytes);
-  const rows = (header.data_page_header ?? header.data_page_header_v2)?.num_values ?? 0;
-  const isSound = [header.compressed_page_size, header.uncompressed_page_size, rows].every(
-    (count) => Number.isInteger(count) && count >= 0,
-  );
-  if (!isSound) throw new Error("a page header is damaged");
-  return { header, rows, start: length, end: length + header.compressed_page_size };
+/** Of the page that these bytes begin with. */
+function pageAt(bytes: Uint8Array): PageFacts {
+  const { struct: header, length: start } = pageHeader.decode(bytes);
+  const { compressed_page_size: storedBytes, uncompressed_page_size: uncompressedBytes } = header;
+  const isDictionary = header.type === pageTypes.dictionary;
+  const values =
+    (header.dictionary_page_header ?? header.data_page_header ?? header.data_page_header_v2)?.num_values ?? 0;
+  if (![storedBytes, uncompressedBytes, values].every((count) => Number.isInteger(count) && count >= 0))
+    throw new Error("a page header is damaged");
+  return { isDictionary, holds: contentOf(header), values, start, end: start + storedBytes, uncompressedBytes };
 }
 
-function isOurs({ type, data_page_header: data, dictionary_page_header: dictionary }: PageHeader): boolean {
-  if (type === pageTypes.dictionary) return dictionary?.encoding === encodings.plain;
-  const isKnown = data?.encoding === encodings.plain || data?.encoding === encodings.rleDictionary;
-  return type === pageTypes.data && isKnown && data.definition_level_encoding === encodings.rle;
+function contentOf({
+  type,
+  data_page_header: data,
+  dictionary_page_header: dictionary,
+}: PageHeader): PageFacts["holds"] {
+  if (type === pageTypes.dictionary) return dictionary?.encoding === encodings.plain ? "plain" : undefined;
+  if (type !== pageTypes.data || data?.definition_level_encoding !== encodings.rle) return undefined;
+  return data.encoding === encodings.plain
+    ? "plain"
+    : data.encoding === encodings.rleDictionary
+      ? "indexes"
+      : undefined;
 }

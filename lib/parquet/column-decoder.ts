@@ -4,11 +4,10 @@ import { type LakeType, lengthBytes } from "../core/batch.ts";
 import { copyBytes, joined, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
 import { type Plain, plainVector, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
 import { bitsOf } from "../rows/vectors.ts";
-import { type Allocate, type ChunkPages, pageAt } from "./chunk-reader.ts";
+import type { Allocate, ChunkPages } from "./chunk-reader.ts";
 import { countBelow } from "./excerpts.ts";
 import { hybridAt, startsWithOnes } from "./hybrid.ts";
 import { damagedPage, decompressed } from "./snappy.ts";
-import { encodings } from "./thrift.ts";
 
 const [bodies, dictionaries] = [new Scratch(), new Scratch()];
 const [inPage, levelsOf, placesOf, indexesOf, startsOf] = Array.from({ length: 5 }, () => {
@@ -36,11 +35,11 @@ export function decodeColumn(
   const pieces: Uint8Array[] = [];
   let dictionary: Values | undefined;
   let count = 0;
-  for (let pages = part.pages, first = -offset, done = 0; done < rows.length; ) {
-    const page = pageAt(pages);
-    const end = countBelow(rows, first + page.rows);
+  let [pages, first, done] = [part.pages, -offset, 0];
+  for (const page of part.facts) {
+    const end = countBelow(rows, first + page.values);
     if (end > done) {
-      const body = decompressed(pages.subarray(page.start, page.end), page.header.uncompressed_page_size, bodies);
+      const body = decompressed(pages.subarray(page.start, page.end), page.uncompressedBytes, bodies);
       const levelsEnd = 4 + viewOf(body).getUint32(0, true);
       const places = placesAmongValues(
         body.subarray(4, levelsEnd),
@@ -50,15 +49,15 @@ export function decodeColumn(
       );
       const bytes = body.subarray(levelsEnd);
       count += places.length;
-      if (places.length > 0 && page.header.data_page_header?.encoding === encodings.plain) {
+      if (places.length > 0 && page.holds === "plain") {
         pieces.push(valuesAt(type, { bytes }, places, allocate));
       } else if (places.length > 0) {
-        dictionary ??= dictionaryOf(type, part.dictionary);
+        dictionary ??= dictionaryOf(type, part);
         const indexes = hybridAt(bytes.subarray(1), bytes[0], places, indexesOf(places.length));
         pieces.push(valuesAt(type, dictionary, indexes, allocate));
       }
     }
-    [pages, first, done] = [pages.subarray(page.end), first + page.rows, end];
+    [pages, first, done] = [pages.subarray(page.end), first + page.values, end];
   }
   const all = pieces.length === 1 ? pieces[0] : joined(pieces);
   const bytes = type === "boolean" ? bitsOf(all) : all;
@@ -93,11 +92,11 @@ function placesAmongValues(encoded: Uint8Array, rows: Int32Array, validity: Uint
   return places.subarray(0, count);
 }
 
-function dictionaryOf(type: LakeType, stored: Uint8Array): Values {
-  const { header, start, end } = pageAt(stored);
-  const bytes = decompressed(stored.subarray(start, end), header.uncompressed_page_size, dictionaries);
-  const entries = header.dictionary_page_header?.num_values ?? 0;
-  if (!(entries > 0 && entries <= 8 * bytes.length)) throw damagedPage();
+function dictionaryOf(type: LakeType, { dictionary, dictionaryFacts }: ChunkPages): Values {
+  if (!dictionaryFacts) throw damagedPage();
+  const { start, end, uncompressedBytes, values: entries } = dictionaryFacts;
+  const bytes = decompressed(dictionary.subarray(start, end), uncompressedBytes, dictionaries);
+  if (entries === 0 || entries > 8 * bytes.length) throw damagedPage();
   const isVariable = type === "string" || type === "binary";
   return {
     bytes,

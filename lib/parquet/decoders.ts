@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import { type Batch, limits } from "../core/batch.ts";
 import { copyRun, totalLength } from "../rows/bytes.ts";
-import type { CodecPool } from "./codec-pool.ts";
 import type { Allocate, ChunkPages } from "./chunk-reader.ts";
+import type { CodecPool } from "./codec-pool.ts";
 import { batchesOf, decodeRows, type Window } from "./rows-decoder.ts";
 
 /** So many jobs keep a thread busy while the calling thread does one itself. */
@@ -30,6 +30,12 @@ export class Decoders {
     const copies = copiedInto(shared, parts);
     const decoding = this.pool("decodeRows", [copies, window]);
     return batchesOf(await decoding.finally(() => this.free.push(shared)), window);
+  }
+
+  /** Starts a thread, if there is a core for one. A failure is met again by the read. */
+  warmUp(): void {
+    const nothing = { types: [], offset: 0, rows: 0, batchRows: 0 };
+    if (this.unallocated + this.free.length > 0) this.pool("decodeRows", [[], nothing]).catch(() => {});
   }
 
   private take(): SharedArrayBuffer | undefined {

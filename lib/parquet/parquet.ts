@@ -86,6 +86,7 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
         .catch(() => {});
     },
     close: () => threads.close(),
+    expectHeavyReads: () => decoders.warmUp(),
   };
 }
 

@@ -18,8 +18,8 @@ export function decompressed(stream: Uint8Array, bytes: number, scratch: Scratch
 }
 
 /** Has every kind of element. V8 throws its optimised code away each time that it meets a kind for the first time. */
-const sample = Buffer.from("19" + "1c0102030405060708" + "0101" + "2a0800" + "0304000000" + "f00009", "hex");
-for (let time = 0; time < 20; time++) decompressed(sample, 25, new Scratch());
+const sample = Buffer.from("1d" + "1c0102030405060708" + "0101" + "3a0800" + "0304000000" + "f00009", "hex");
+for (let time = 0; time < 20; time++) decompressed(sample, 29, new Scratch());
 
 export function varintAt(bytes: Uint8Array, start: number): { value: number; end: number } {
   let value = 0;
@@ -78,9 +78,14 @@ function expand(memory: Uint8Array, view: DataView, start: number, end: number):
       continue;
     }
     view.setInt32(to, view.getInt32(from, true), true);
-    for (; ((to + 4) | 0) < next; to = (to + 8) | 0, from = (from + 8) | 0) {
+    if (length > 4) {
       view.setInt32((to + 4) | 0, view.getInt32((from + 4) | 0, true), true);
       view.setInt32((to + 8) | 0, view.getInt32((from + 8) | 0, true), true);
+      for (; ((to + 12) | 0) < next; to = (to + 12) | 0, from = (from + 12) | 0) {
+        view.setInt32((to + 12) | 0, view.getInt32((from + 12) | 0, true), true);
+        view.setInt32((to + 16) | 0, view.getInt32((from + 16) | 0, true), true);
+        view.setInt32((to + 20) | 0, view.getInt32((from + 20) | 0, true), true);
+      }
     }
     to = next;
   }

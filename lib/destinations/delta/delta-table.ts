@@ -16,12 +16,12 @@ import { compactIfSmall, maintain, maintenanceDue } from "./maintenance/maintain
 import { deleteAllBut, purge } from "./maintenance/purge.ts";
 import { rebuildRequest } from "./merge/draft.ts";
 import { merge } from "./merge/merge.ts";
-import type { MergeOptions } from "./merge/merge-steps.ts";
+import type { MergeListener } from "./merge/merge-steps.ts";
 import { openPinned, pin } from "./pin.ts";
 import { loadBitmaps } from "./protocol/deletion-vector.ts";
 import { type Base, noProgress, type Snapshot, totalLiveRows } from "./protocol/table.ts";
 
-export interface DeltaOptions extends Pick<MergeOptions, "onStoring"> {
+export interface DeltaOptions {
   /** Undefined keeps the profile that the table has. */
   deletionVectors?: boolean;
   /** Undefined leaves the change data feed on or off, as it is. Only the current rows can have one. */
@@ -30,6 +30,7 @@ export interface DeltaOptions extends Pick<MergeOptions, "onStoring"> {
   keysAtOnce?: number;
   fileTarget?: FileTarget;
   lastSeen?: LastSeen;
+  listener?: MergeListener;
 }
 
 /** A Delta Lake table: of the current rows, unless it is given another layout. */
@@ -139,7 +140,7 @@ async function publish(
       deletionVectors,
       changeFeed,
       keysAtOnce: options.keysAtOnce,
-      onStoring: options.onStoring,
+      listener: options.listener,
     };
     const job = { ...state, ...settings, changes, target: changeFeed ? firstStop(state, target) : target, deadline };
     const mustMerge = !snapshot || state.isRebuild || !isCurrent(snapshot);

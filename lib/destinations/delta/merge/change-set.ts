@@ -63,8 +63,10 @@ export class ChangeSet {
   /** Masks the rows of an older file, below `limit`, whose keys have changed. Reads only its key columns. */
   async maskReplaced(file: DataFile, mask: RowSet, limit: number): Promise<void> {
     const { rows, keys } = await this.#finder.find(file, mask, limit);
-    for (const row of rows) mask.add(row);
-    for (const key of keys) if (this.#expectations[key] !== 0) this.matched.add(key);
+    for (let index = 0; index < rows.length; index++) {
+      mask.add(rows[index]);
+      if (this.#expectations[keys[index]] !== 0) this.matched.add(keys[index]);
+    }
   }
 
   /** Adds to each span's mask its deletes, its before-images, and the rows that a later change replaces. */

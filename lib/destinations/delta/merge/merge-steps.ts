@@ -15,8 +15,14 @@ import { type FeedOptions, FeedSteps } from "./feed-steps.ts";
 export interface MergeOptions extends FeedOptions {
   deletionVectors: boolean;
   changeFeed: boolean;
-  /** Hears when all that is left is requests to the store. */
-  onStoring?(): void;
+  listener?: MergeListener;
+}
+
+/** For work that follows the merge, and can get ready during it. */
+export interface MergeListener {
+  onSearch(files: DataFile[]): void;
+  /** All that is left is requests to the store. */
+  onStoring(): void;
 }
 
 const rowsSearchedAtOnce = 4_000_000;
@@ -100,8 +106,9 @@ export class MergeSteps {
     if (slice.hasRepair) await this.#rewriteAlteredFiles();
     // What a repair mends may lie outside the bounds that the log has for its file.
     const searchesAll = slice.hasRepair && slice.spans.length > 0;
-    const remaining = this.#draft.files.filter((file) => searchesAll || changes.mayTouch(file)).map(({ path }) => path);
-    return { slice, changes, search: { end: slice.end, remaining, matched: [] } };
+    const files = this.#draft.files.filter((file) => searchesAll || changes.mayTouch(file));
+    this.#options.listener?.onSearch(files);
+    return { slice, changes, search: { end: slice.end, remaining: files.map(({ path }) => path), matched: [] } };
   }
 
   async #rewriteAlteredFiles(): Promise<void> {
@@ -156,7 +163,7 @@ export class MergeSteps {
 
   /** Leaves only files that lie in the table's folder and suit its profile. */
   async #makeReady(files: DataFile[]): Promise<void> {
-    if (!files.some((file) => this.#needsRewrite(file))) this.#options.onStoring?.();
+    if (!files.some((file) => this.#needsRewrite(file))) this.#options.listener?.onStoring();
     const [some] = groupsOf(files, (file) =>
       Math.max(this.#needsRewrite(file) ? file.bytes / bytesRewrittenAtOnce : 0, 1 / requestsAtOnce),
     );

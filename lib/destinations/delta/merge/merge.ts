@@ -71,7 +71,7 @@ export async function merge(lake: TableFiles, job: MergeJob): Promise<Outcome> {
 async function commitDraft(stage: Stage, draft: Draft, job: MergeJob): Promise<Outcome> {
   const { lake } = stage;
   const { base, deletionVectors, changeFeed } = job;
-  job.onStoring?.();
+  job.listener?.onStoring();
   await stage.saveMasks(draft.files);
   const { features = noFeatures, settings = {} } = base;
   // A merge only adds features. Dropping one takes commits of its own.
