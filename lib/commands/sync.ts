@@ -53,7 +53,7 @@ export interface SyncResult {
 
 const fewRows = 10_000;
 /** For a file that others write too, and that is read ahead. */
-const freshMs = 1000;
+const freshMs = 10_000;
 
 /** Runs until the tables have caught up with the source as it was at the start, or the budget is spent. */
 export async function sync(app: App, options: SyncOptions = {}): Promise<SyncResult> {
