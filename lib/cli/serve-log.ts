@@ -18,7 +18,7 @@ export class ServeLog {
     const url = `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
     const { read, change } = madeKeys;
     const lines = [
-      `Status page  ${url}/api/page${change ? `?code=${change}` : ""}`,
+      `Status page  ${url}/api/page${change ? `#code=${change}` : ""}`,
       `Read key     ${read ?? "from TIDEMARK_READ_KEY"}`,
       `Change key   ${change ?? "from TIDEMARK_CHANGE_KEY"}`,
     ];

@@ -48,6 +48,7 @@ describe("syncing", () => {
     expect(await lake.rows("dbo.t")).toEqual([{ id: 2, v: 2 }]);
 
     const [page, read, change] = served.printed.map((line) => line.split(" ").at(-1));
+    expect(page).toBe(`${served.url}/api/page#code=${change}`);
     expect(served.url).toMatch(/^http:\/\/127\.0\.0\.1:/);
     expect(await (await fetch(page)).text()).toContain("<title>");
     expect((await fetch(`${served.url}/api/status?code=${read}`)).status).toBe(200);
