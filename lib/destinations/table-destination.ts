@@ -27,6 +27,20 @@ export function destinationOf(
   const [current, history] = [deltaTable(lake, isOn ? { ...options, listener } : options), historyTable(lake, options)];
   const exists = async (): Promise<boolean> => isOn || hasHistoryTable(lake);
 
+  const publishBoth: Destination["publish"] = async (changes, budget) => {
+    // The history table begins once the current one only waits for the store, so the two do not hold rows together.
+    let second: Promise<Publication> | undefined;
+    const publishHistory = () => (second ??= history.publish(changes, budget));
+    onStoring = () => void publishHistory().catch(() => {});
+    try {
+      const first = await current.publish(changes, budget);
+      return first.kind === "published" || second ? both(first, await publishHistory()) : first;
+    } finally {
+      onStoring = () => {};
+      await second?.catch(() => {});
+    }
+  };
+
   return {
     ...current,
     history: isOn ? history : undefined,
@@ -34,18 +48,10 @@ export function destinationOf(
       await Promise.all([current.prefetch(changes), isOn && history.prefetch(changes)]);
     },
     async publish(changes, budget) {
-      if (!isOn) return current.publish(changes, budget);
-      // The history table begins once the current one only waits for the store, so the two do not hold rows together.
-      let second: Promise<Publication> | undefined;
-      const publishHistory = () => (second ??= history.publish(changes, budget));
-      onStoring = () => void publishHistory().catch(() => {});
-      try {
-        const first = await current.publish(changes, budget);
-        return first.kind === "published" || second ? both(first, await publishHistory()) : first;
-      } finally {
-        onStoring = () => {};
-        await second?.catch(() => {});
-      }
+      const publication = await (isOn ? publishBoth : current.publish)(changes, budget);
+      // Nothing reads a change file again once it is published.
+      if (publication.kind === "published") lake.held?.forget(lake.paths.changes);
+      return publication;
     },
     async rebuild(changes, budget) {
       const first = await current.rebuild(changes, budget);

@@ -32,8 +32,12 @@ export class Held {
     }
   }
 
-  forget(folder: string): void {
-    for (const key of this.#entries.keys()) if (key.startsWith(`${folder}/`)) this.#drop(key);
+  /** `keeps` is asked about each path below the folder. */
+  forget(folder: string, keeps?: (path: string) => boolean): void {
+    const prefix = `${folder}/`;
+    for (const key of this.#entries.keys()) {
+      if (key.startsWith(prefix) && !keeps?.(key.slice(prefix.length).split(" ")[0])) this.#drop(key);
+    }
   }
 
   #drop(key: string): void {

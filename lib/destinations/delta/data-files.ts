@@ -37,7 +37,8 @@ export async function readMask(lake: TableFiles, file: DataFile, frame?: Uint8Ar
 }
 
 export function holdMask(lake: TableFiles, vector: DeletionVector, frame: Uint8Array): void {
-  lake.held?.put(maskKey(lake, vector), frame, frame.length);
+  // A copy, because a small buffer is a piece of one of Node's 8 KB blocks, and would keep all of it.
+  lake.held?.put(maskKey(lake, vector), new Uint8Array(frame), frame.length);
 }
 
 function maskKey(lake: TableFiles, vector: DeletionVector): string {

@@ -1,6 +1,7 @@
 // What a publication starts from: read from the lake, or as this process left it.
 import type { ChangeStream, StreamEntry } from "../../log/change-stream.ts";
 import type { TableFiles } from "../../log/table-lake.ts";
+import { namesOf } from "./data-files.ts";
 import { logFolder } from "./log/log-files.ts";
 import { isInLog, noTable, openLatest, salvage } from "./log/snapshot.ts";
 import { type LastVacuum, lastVacuumOf } from "./maintenance/maintain.ts";
@@ -63,6 +64,10 @@ async function stateOf(lake: TableFiles, changes: ChangeStream, found: Snapshot 
 export function holdVersion(lake: TableFiles, snapshot?: Snapshot): void {
   const actions = [...(snapshot?.files ?? []), ...(snapshot?.removedSince ?? [])];
   lake.held?.put(versionKey(lake), snapshot, JSON.stringify(actions).length);
+  if (!snapshot) return;
+  // Nobody asks again for what a version has replaced, and a process that runs for months would fill up with it.
+  const names = namesOf(snapshot.files);
+  lake.held?.forget(lake.paths.delta, (path) => names.has(path) || path.startsWith("_"));
 }
 
 /** Never one whose files hold what has since been hidden or erased, or whose log has been deleted. */
