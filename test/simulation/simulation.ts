@@ -29,6 +29,7 @@ export async function simulate(
     await simulation.start(folder);
     await simulation.storm();
     await simulation.converge();
+    await simulation.commitLate();
     await simulation.move();
     await simulation.close();
     return { world };
@@ -147,11 +148,26 @@ class Simulation {
     const days = Math.max(...problems.map(({ table }) => table.mode.verifiedAfterDays ?? 1));
     if (days === 0) throw problems[0].error;
     world.count("converged: after a scheduled verification");
+    const [{ table }] = problems;
+    if (table.plan.keyedBy !== "nothing") await this.#finish(world.random.pick(["verify", "verify", "repair"]), table);
     for (let day = 0; day < days; day++) {
       await letTimePass(source, dayMs + hourMs);
       if ((await this.#syncUntilCurrent()).length === 0) return;
     }
     for (const checker of lake.tables.values()) checker.requireCurrent();
+  }
+
+  /** A storm seldom ends on a change that capture misses, which only a verification can then find. */
+  async commitLate(): Promise<void> {
+    const { world, source } = this.stage;
+    const [table] = source.tables;
+    if (!table.mode.misses?.includes("very late commit") || !world.random.chance(0.3)) return;
+    await source.write(table, { staysOpen: true });
+    await letTimePass(source, 40 * minuteMs);
+    await source.write(table);
+    await this.#finish("sync", table);
+    await source.endTransaction("COMMIT");
+    await this.converge();
   }
 
   /** Now and then, a table that has converged gets another name in the lake, amid writes, faults and other syncs. */
