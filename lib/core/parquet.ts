@@ -46,7 +46,7 @@ export interface Parquet {
    */
   write(store: Store, path: string, fields: Field[], batches: Batches): Promise<WrittenFile>;
   /** Writes all rows of a file with more fields, and decodes none. Undefined, with no file written, if it lacks a kept one. */
-  extend(store: Store, from: FileRef, path: string, extension: Extension): Promise<FileRef | undefined>;
+  extend(store: Store, from: FileRef, path: string, extension: Extension): Promise<WrittenFile | undefined>;
   /**
    * Reads only these fields, in file order. A field is found by its id, or by its name where it or the file has no ids.
    * One that the file lacks is all NULL; another type is an error.

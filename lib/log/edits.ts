@@ -1,5 +1,6 @@
 // What a rewrite does to one file. A new kind of edit goes here, and the rest of a rewrite stays as it is.
 
+import { isDeepStrictEqual } from "node:util";
 import type { Batch, Batches, Field, Vector } from "../core/batch.ts";
 import { invariant, TidemarkError } from "../core/errors.ts";
 import type { FileRef, WrittenFile } from "../core/parquet.ts";
@@ -124,17 +125,31 @@ async function editFile(lake: Lake, from: FileRef, to: string, edit: FileEdit): 
     return [...(index === operations ? added : []), { fields: [field], make }];
   });
 
+  const fields = outputs.flatMap((output) => output.fields);
+  if (hasIds && keepsValues(edit) && !inputs.some(({ name }) => name === changedColumnsField)) {
+    // Columns are found by id, so their pages can be copied under the new names.
+    const copied = await parquet.extend(store, from, to, { kept: fields, added: [], vectorsOf: () => [] });
+    if (copied) return copied;
+  }
+
   const { erasedRows } = edit;
   async function* edited(): Batches {
     let first = 0;
-    for await (const stored of parquet.read(store, from, inputs)) {
+    for await (const stored of parquet.scan(store, from, inputs)) {
       const batch = erasedRows?.size ? filterRows(inputs, stored, (row) => !erasedRows.has(first + row)) : stored;
       first += stored.rows;
       yield { rows: batch.rows, vectors: outputs.flatMap(({ make }) => make(batch)) };
     }
   }
-  const fields = outputs.flatMap((output) => output.fields);
   return parquet.write(store, to, fields, edited());
+}
+
+/** Whether the edit only drops and renames columns. */
+function keepsValues({ before, after, erasedRows, clearsVersions }: FileEdit): boolean {
+  const valuesOf = (column?: Column) => column && [column.sqlType, column.parts, column.fieldIds, column.hashKeyId];
+  const isKept = (column: Column) =>
+    isDeepStrictEqual(valuesOf(column), valuesOf(before.find(({ id }) => id === column.id)));
+  return !erasedRows?.size && !clearsVersions && after.every(isKept);
 }
 
 function editValues(parts: Vector[], rows: number, from: Column, to: Column, hash: Hasher): Vector[] {

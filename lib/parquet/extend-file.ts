@@ -1,7 +1,7 @@
-// Adds columns to a file without decoding those that it has: their pages are copied as they are.
-import type { Field } from "../core/batch.ts";
+// Adds, drops and renames the columns of a file without decoding those that it keeps: their pages are copied as they are.
+import { type Field, totalRows } from "../core/batch.ts";
 import { reserveMemory } from "../core/memory.ts";
-import type { Extension, FileRef } from "../core/parquet.ts";
+import type { Extension, FileRef, WrittenFile } from "../core/parquet.ts";
 import type { Store } from "../core/store.ts";
 import { ChunkBuilder } from "./chunk-builder.ts";
 import { columnOf, isStoredAsOurs } from "./column-types.ts";
@@ -11,7 +11,7 @@ import { plainValues } from "./plain-values.ts";
 import { locate, unreadable } from "./read-file.ts";
 import type { SpareMemory } from "./spare-memory.ts";
 import { StoredFile } from "./stored-file.ts";
-import { inLargePieces } from "./write-file.ts";
+import { inLargePieces, uploadWithChecksum } from "./write-file.ts";
 
 const copiedAtOnce = 16 * 1024 * 1024;
 
@@ -21,7 +21,7 @@ export async function extendFile(
   from: FileRef,
   path: string,
   { kept, added, vectorsOf }: Extension,
-): Promise<FileRef | undefined> {
+): Promise<WrittenFile | undefined> {
   const failed = (error: unknown): never => {
     throw unreadable(from.path, error);
   };
@@ -71,7 +71,7 @@ export async function extendFile(
     yield [encodeFooter({ columns: [...kept, ...added].map(columnOf), rowGroups })];
   }
 
-  return { path, bytes: await store.upload(path, inLargePieces(pages())) };
+  return { ...(await uploadWithChecksum(store, path, inLargePieces(pages()))), rows: totalRows(rowGroups) };
 }
 
 /** Of those fields whose pages can be copied. */

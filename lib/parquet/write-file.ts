@@ -67,19 +67,23 @@ export async function writeFile(
     if (end.pages) yield* inLargePieces(inFileOrder(end.pages));
     yield end.footer;
   }
+  try {
+    return { ...(await uploadWithChecksum(store, path, pieces())), rows };
+  } finally {
+    await spill.close();
+  }
+}
+
+export async function uploadWithChecksum(store: Store, path: string, pieces: AsyncIterable<Uint8Array>) {
   let checksum = 0;
   async function* summed(): AsyncIterable<Uint8Array> {
-    for await (const piece of pieces()) {
+    for await (const piece of pieces) {
       checksum = crc32(piece, checksum);
       yield piece;
     }
   }
-  try {
-    const bytes = await store.upload(path, summed());
-    return { path, bytes, rows, crc32: checksum };
-  } finally {
-    await spill.close();
-  }
+  const bytes = await store.upload(path, summed());
+  return { path, bytes, crc32: checksum };
 }
 
 const pieceBytes = 4 * 1024 * 1024;
