@@ -73,9 +73,11 @@ export async function expectIntact(
 ): Promise<void> {
   if (file.crc32 === undefined || lake.intactFiles.get(file.path) === file.crc32) return;
   const path = `${lake.paths.changes}/${file.path}`;
+  const buffer = Buffer.allocUnsafeSlow(Math.min(bytesCheckedAtOnce, file.bytes));
   let checksum = 0;
   for (let offset = 0; offset < file.bytes; offset += bytesCheckedAtOnce) {
-    const piece = await lake.store.read(path, { offset, bytes: Math.min(bytesCheckedAtOnce, file.bytes - offset) });
+    const into = buffer.subarray(0, file.bytes - offset);
+    const piece = await lake.store.read(path, { offset, bytes: into.length, into });
     if (!piece) throw fileMissing(path);
     checksum = crc32(piece, checksum);
   }
