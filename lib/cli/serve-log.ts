@@ -56,6 +56,7 @@ export class ServeLog {
       changed: tables.filter(hasWorked).length,
       failed: tables.filter(({ error }) => error).length,
       unfinished: tables.filter(({ backlog }) => backlog > 0).length,
+      postponed: tables.filter(({ postponed }) => postponed).length,
       waiting: tables.filter(({ waiting }) => waiting?.length).length,
     };
     const rows = tables.reduce((sum, report) => sum + report.rows, 0);
@@ -65,6 +66,7 @@ export class ServeLog {
       `${counts.changed} changed`,
       counts.failed > 0 && `${counts.failed} failed`,
       counts.unfinished > 0 && `${counts.unfinished} left to the workers`,
+      counts.postponed > 0 && `${counts.postponed} waiting for the hours of heavyWork`,
       counts.waiting > 0 && `${counts.waiting} waiting for approval`,
       `${count(rows, "row")} in ${duration(durationMs)}`,
     ];

@@ -36,8 +36,15 @@ function differing({ table, verification, state }: Standing): Attention | undefi
   };
 }
 
-function stalled({ state, load, sinceProgressMs = 0, rows }: Standing): Attention | undefined {
-  if (!["loading", "catching-up"].includes(state) || sinceProgressMs <= hourMs) return undefined;
+function stalled({ table, state, load, sinceProgressMs = 0, rows }: Standing): Attention | undefined {
+  if (!["loading", "catching-up", "postponed"].includes(state) || sinceProgressMs <= hourMs) return undefined;
+  if (state === "postponed") {
+    return {
+      reason: "stalled",
+      message: `Its load has not begun, although the hours of heavyWork came ${duration(sinceProgressMs)} ago. Readers have no table until it ends.`,
+      remedy: `Check that a sync runs during the hours. To load it now, run \`tidemark sync ${table}\`.`,
+    };
+  }
   const where = load ? `, at ${count(load.rows)} of about ${count(load.estimatedRows, "row")}` : "";
   const seen = rows === undefined ? "have no table" : "see the old rows";
   return {
@@ -76,16 +83,19 @@ const delays: Record<string, [string, string]> = {
     "it has not caught up with its changes",
     "Check that its runs keep coming, and in Azure that the queue's workers are running. After a very large change, more `connections` for the source help.",
   ],
-  postponed: ["it waits for the hours of heavyWork", "If it cannot wait for them, run `tidemark sync TABLE`."],
+  postponed: [
+    "it waits for the hours of heavyWork",
+    "Check that a sync runs during them. If it cannot wait, run `tidemark sync TABLE`.",
+  ],
   loading: ["its reload has not ended", "Let it finish. More `connections` for the source make it faster."],
 };
 
-function behind({ state, lagMs = 0, overdueMs = 0 }: Standing): Attention | undefined {
+function behind({ table, state, lagMs = 0, overdueMs = 0 }: Standing): Attention | undefined {
   if (overdueMs <= hourMs || !delays[state]) return undefined;
   const [why, remedy] = delays[state];
   return {
     reason: "behind",
     message: `Readers may see the source as it was ${duration(lagMs)} ago, because ${why}. No change is lost while the source's retention lasts.`,
-    remedy,
+    remedy: remedy.replace("TABLE", () => table),
   };
 }

@@ -167,6 +167,8 @@ function statusOf({ name, lake, source, summary }: Table, history: HistoryStatus
 }
 
 function withSchedule({ summary }: Table, status: TableStatus): TableStatus {
+  // A sync that ran beside the pause may have written the summary last.
+  if (status.state === "paused") return { ...status, postponed: undefined, nextSyncAt: undefined };
   const own = { ...status, postponed: summary?.postponed };
   return { ...own, state: isHeldUp(own) ? "postponed" : own.state, notes: [...scheduleNotes(own), ...own.notes] };
 }

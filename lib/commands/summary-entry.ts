@@ -108,8 +108,11 @@ export function afterSync(table: Table, run: RunResult): TableSummary {
   if (verification) entry.verification = withoutSamples(verification);
   if (ending.kind === "failed") return { ...entry, error: ending.error };
   if (ending.kind === "postponed") {
-    // A load that waits for its hours has not stalled.
-    const progressAtMs = entry.progressAtMs && Date.parse(ending.postponed.until);
+    // A load that waits for its hours has not stalled, unless they have come and gone without it.
+    const earlier = table.summary?.postponed;
+    const hasMissedHours = earlier && Date.parse(earlier.until) < checkedAtMs;
+    const progressAtMs =
+      entry.progressAtMs && (hasMissedHours ? entry.progressAtMs : Date.parse(ending.postponed.until));
     return { ...entry, postponed: ending.postponed, progressAtMs };
   }
   if (ending.kind === "done") entry.postponed = ending.postponed;

@@ -79,7 +79,8 @@ function planSync(state: TableState | undefined, facts: Facts, budget: BudgetLef
     const postponed = postpone(step);
     if (!postponed) return step;
     // What is whole need not wait with it.
-    return (state && planPublication(state, facts, budget)) ?? { kind: "postponed", postponed };
+    const publication = state?.publishThrough ? planPublication(state, facts, budget) : undefined;
+    return publication ?? { kind: "postponed", postponed };
   }
 
   const catchingUp = planCatchUp(state, facts, budget);

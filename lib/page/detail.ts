@@ -61,6 +61,7 @@ function facts(table: TableStatus): HTMLElement[] {
   const { mode, watermark, generation, load, reload, syncPoint, notInSyncPoint, rows, historyRows } = table;
   const { lagMs, retentionLeftMs, intervalMs, verification, comparedAt } = table;
   const why = reload?.detail ? `${reload.reason} (${reload.detail})` : reload?.reason;
+  const apartFrom = verification?.pending ? `, apart from ${count(verification.pending, "changed row")}` : "";
   const values = {
     Mode: mode,
     Watermark: watermark,
@@ -73,7 +74,7 @@ function facts(table: TableStatus): HTMLElement[] {
     Loaded: load && `${count(load.rows)} of about ${count(load.estimatedRows, "row")}`,
     "Last reload": reload && `${localTime(reload.at)}: ${why}`,
     "Last verified": verification
-      ? `${localTime(verification.at)}: ${verification.outcome}`
+      ? `${localTime(verification.at)}: ${verification.outcome}${apartFrom}`
       : comparedAt && localTime(comparedAt),
     "Sync point": syncPoint ? localTime(syncPoint.at) : notInSyncPoint?.message,
     Events: withLocalTimes(notifySentences(table.notify).join(" ")),

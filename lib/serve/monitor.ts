@@ -47,14 +47,18 @@ export class Monitor {
 
   /** Tables are shown as the lake has them now, so their lag also grows while no tick succeeds. */
   async metrics(): Promise<HttpResponse> {
-    const tables = await this.#instance()
-      .then(async ({ app }) => (await status(app)).tables)
+    const lake = await this.#instance()
+      .then(({ app }) => status(app))
       .catch(() => undefined);
+    const unsent = (lake?.syncPoints ?? []).map(
+      ({ source, mode, notify }): Sample => [notify?.pending, { source, mode }],
+    );
     const { endedAtMs, durationMs } = this.#lastTick ?? {};
     const ticks = Object.entries(this.#ticks).map(([outcome, count]): Sample => [count, { outcome }]);
     const metrics = [
-      gauge("tidemark_status_up", "1 if the configuration and the lake could be read.", [[tables ? 1 : 0]]),
-      ...this.#tableMetrics(tables ?? []),
+      gauge("tidemark_status_up", "1 if the configuration and the lake could be read.", [[lake ? 1 : 0]]),
+      ...this.#tableMetrics(lake?.tables ?? []),
+      gauge("tidemark_notifications_pending", "Sync points whose events have yet to be delivered.", unsent),
       counter("tidemark_ticks_total", "Ticks. One fails with a whole source, the lake or the configuration.", ticks),
       gauge("tidemark_last_tick_timestamp_seconds", "When the last tick ended.", [[seconds(endedAtMs)]]),
       gauge("tidemark_last_tick_duration_seconds", "How long the last tick took.", [[seconds(durationMs)]]),
@@ -73,6 +77,7 @@ export class Monitor {
     const attention = tables.flatMap(({ table, attention = [] }) =>
       attention.map(({ reason }): Sample => [1, { table, reason }]),
     );
+    const waiting = each(({ waiting = [] }) => waiting.length);
     const rows = each(({ table }) => this.#tables.get(table)?.rows ?? 0);
     const failures = each(({ table }) => this.#tables.get(table)?.failures ?? 0);
     return [
@@ -81,6 +86,7 @@ export class Monitor {
       gauge("tidemark_table_retention_left_seconds", "Until the source may clean up unread changes.", retentions),
       gauge("tidemark_table_state", "1 for the state that the table is in.", states),
       gauge("tidemark_table_attention", "1 for each reason why the table needs attention.", attention),
+      gauge("tidemark_table_waiting", "Things that wait for approval.", waiting),
       counter("tidemark_table_rows_total", "Rows read from the source.", rows),
       counter("tidemark_table_failures_total", "Syncs that failed.", failures),
     ];

@@ -32,11 +32,11 @@ const waits = (work: string) => ({ postponed: { work, until: at(105) } });
 test.for([
   ["at every sync without an interval", "done", {}, undefined, undefined],
   ["a little before its interval ends", "done", {}, 10 * hour, 110 * hour - 30_000],
-  ["by half of the retention", "done", { watermarkAt: at(90) }, 99 * hour, 114 * hour],
-  ["which goes by the source's clock", "done", { clockOffsetMs: 2 * hour }, 99 * hour, 122 * hour],
-  ["when its verification may start", "done", waits("verify"), 10 * hour, 105 * hour],
+  ["by half of the retention", "done", { watermarkAt: at(90) }, 99 * hour, 114 * hour - 30_000],
+  ["which goes by the source's clock", "done", { clockOffsetMs: 2 * hour }, 99 * hour, 122 * hour - 30_000],
+  ["when its verification may start", "done", waits("verify"), 10 * hour, 105 * hour - 30_000],
   ["at every sync while only that waits", "done", waits("verify"), undefined, undefined],
-  ["when its reload may start", "postponed", waits("reload"), hour, 105 * hour],
+  ["when its reload may start", "postponed", waits("reload"), hour, 105 * hour - 30_000],
   ["at once after a failure", "failed", {}, hour, undefined],
   ["at once with work left", "unfinished", {}, hour, undefined],
 ])("a table is next synced %s", ([, kind, entry, everyMs, expected]) => {

@@ -128,6 +128,29 @@ describe("every", () => {
     expect((await ask("sync")).outcome).toBe("changed");
   });
 
+  test("an interval that retention cuts short excuses no more lag than that", async ({ database, load, ask, wait }) => {
+    await database.run("ALTER DATABASE CURRENT SET CHANGE_TRACKING (CHANGE_RETENTION = 2 DAYS)");
+    await load({ every: "30d" }, {});
+    await wait(40 * hour);
+    expect(await ask("status")).toMatchObject({
+      intervalMs: 24 * 3_600_000,
+      attention: [{ reason: "expiring" }, { reason: "behind" }],
+    });
+  });
+
+  test("a daily sync that comes a moment early does not leave it to the end of retention", async ({
+    database,
+    load,
+    ask,
+    wait,
+  }) => {
+    await database.run("ALTER DATABASE CURRENT SET CHANGE_TRACKING (CHANGE_RETENTION = 2 DAYS)");
+    await load({ every: "30d" }, {});
+    await database.run(changeBoth);
+    await wait(24 * hour - 0.25);
+    expect((await ask("sync")).outcome).toBe("changed");
+  });
+
   test("yields to an operator, and to a column that is hidden", async ({ database, load, schedule, ask, lake }) => {
     await load({ every: "1d" });
     for (const asked of ["--now", "a"]) {
@@ -188,6 +211,47 @@ describe("heavyWork", () => {
     expect((await tidemark(...args)).status).toBe(0);
     expect(await lake.rows("dbo.a")).toEqual([]);
     expect((await ask("status")).state).toBe("current");
+  });
+
+  test.for([
+    ["TRUNCATE TABLE dbo.a", "reload"],
+    [changeBoth, "verify"],
+  ])(
+    "a sync a moment before the hours takes what waits after %s",
+    async ([sql, work], { database, load, ask, wait, hours, clock }) => {
+      await load({ verifyEvery: "1h" });
+      await wait(2 * hour);
+      await database.run(sql);
+      expect((await ask("sync")).postponed.work).toBe(work);
+      await wait((Date.parse(hours.until) - clock.nowMs()) / 60_000 - 0.4);
+      expect(await ask("sync")).not.toHaveProperty("postponed");
+    },
+  );
+
+  test("a large first load waits after a pause too, and is stalled once it has missed its hours", async ({
+    database,
+    schedule,
+    ask,
+    tidemark,
+    wait,
+  }) => {
+    await database.run(
+      `${trackedTable("dbo.a", "id int PRIMARY KEY")} INSERT dbo.a SELECT value FROM GENERATE_SERIES(0, 200000)`,
+    );
+    await schedule({});
+    expect((await ask("sync")).outcome).toBe("postponed");
+    await tidemark("pause", "dbo.*");
+    await tidemark("resume", "dbo.*");
+    expect(await ask("sync")).toMatchObject({ outcome: "postponed", postponed: { work: "load" } });
+    await wait(2 * hour);
+    expect(await ask("status")).not.toHaveProperty("attention");
+
+    await wait(4 * hour);
+    expect((await ask("sync")).outcome).toBe("postponed");
+    const { attention } = await ask("status");
+    expect(attention).toMatchObject([{ reason: "stalled" }]);
+    await tidemark(.../`tidemark (.*)`/.exec(attention[0].remedy)[1].split(" "));
+    expect(await ask("status")).toMatchObject({ state: "current", rows: 200_001 });
   });
 
   test("a migration waits, unless the setting goes", async ({ database, load, schedule, ask, lake }) => {

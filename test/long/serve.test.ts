@@ -87,6 +87,38 @@ describe("syncing", () => {
     expect((await fetch(`${served.url}/health`)).status).toBe(200);
   });
 
+  test("what waits for its hours or for approval shows in the log and the metrics", async ({
+    serve,
+    database,
+    folder,
+  }) => {
+    const [from, to] = [3, 4].map((hours) => new Date(Date.now() + hours * 3_600_000).toISOString().slice(11, 16));
+    const source = { heavyWork: `${from}-${to} UTC`, tables: { "dbo.*": {}, "dbo.u": { exclude: ["v"] } } };
+    await writeFile(join(folder, "tidemark.yaml"), JSON.stringify({ sources: { [database.name]: source } }));
+    await database.run(trackedTable("dbo.u", "id int PRIMARY KEY, v int"));
+    const served = await serve();
+    await served.tick();
+    await database.run("TRUNCATE TABLE dbo.t; ALTER TABLE dbo.u ADD w int");
+    expect(await served.tick()).toMatchObject({ postponed: 1, waiting: 1 });
+    const metrics = await metricsOf(served);
+    expect(metrics).toContain('tidemark_table_state{table="dbo.t",state="postponed"} 1\n');
+    expect(metrics).toContain('tidemark_table_waiting{table="dbo.u"} 1\n');
+  });
+
+  test("events that are not delivered show in the metrics", async ({ serve, database, folder }) => {
+    const receiver = createServer((socket) => socket.once("data", () => socket.end("HTTP/1.1 403 No\r\n\r\n")));
+    onTestFinished(() => void receiver.close());
+    await writeFile(
+      join(folder, "tidemark.yaml"),
+      JSON.stringify({ sources: { [database.name]: { notify: "HOOK" } } }),
+    );
+    const served = await serve({ HOOK: `http://127.0.0.1:${await listen(receiver)}/` });
+    await served.tick();
+    expect(await metricsOf(served)).toMatch(
+      /^tidemark_notifications_pending\{source=".*",mode="change-tracking"\} 1$/m,
+    );
+  });
+
   test("a tick that does not end shows in the health", () => {
     vi.useFakeTimers({ toFake: ["performance"] });
     onTestFinished(() => void vi.useRealTimers());

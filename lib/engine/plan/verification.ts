@@ -8,6 +8,7 @@ import type { Tally } from "../events.ts";
 import { hasRowCount, planDeleteSearch } from "./deletes.ts";
 import { deferred } from "./extraction.ts";
 import { planUnseenTruncate } from "./reload.ts";
+import { earliestStartMs } from "./schedule.ts";
 import type { BudgetLeft, Decision, SourceFacts } from "./types.ts";
 
 /** `dueAtMs` is by the source's clock, and absent when the next sync must look again in any case. */
@@ -47,7 +48,7 @@ export function planScheduledVerification(
   const postponed = isDue ? postpone({ kind: "verify", repairs: true }) : undefined;
   if (!isDue || postponed) {
     const mayHideDeletes = hasNewerDeletes || (observation.missesDeletes && !hasRowCount(observation));
-    const startsAtMs = postponed ? Date.parse(postponed.until) : dueAtMs;
+    const startsAtMs = postponed ? earliestStartMs(postponed) : dueAtMs;
     return { kind: "not-due", dueAtMs: mayHideDeletes ? undefined : startsAtMs, postponed };
   }
   if (!budget.mayWait || tally.refusedClaims.includes("verify")) return deferred;
