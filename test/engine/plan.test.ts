@@ -327,6 +327,8 @@ describe("a sync point", () => {
 const heavyWork = { from: 20 * 60, to: 0, zone: "UTC" };
 const byDay = (seen = {}) => ({ ...seen, settings: { heavyWork, ...seen.settings } });
 const postponed = (work: string, minutes = 20 * 60) => ({ postponed: { work, until: after(minutes) } });
+const large = { estimatedRows: 200_001 };
+const underWay = { publishThrough: 0, load: { pending: [{ slot: 2, estimatedRows: 50 }], rows: 0 } };
 const expired = { broken: "watermark-expired" };
 const renamed = { columns: [id, { ...v, name: "w" }] };
 const verifiesHourly = { minutes: 61, settings: { verifyEveryMs: 3_600_000 } };
@@ -336,10 +338,11 @@ cases("outside the hours of heavy work", sync, [
   ["a reload waits", { seen: byDay(expired), tally: published() }, { kind: "postponed", ...postponed("reload") }],
   ["after what is whole has been published", { seen: byDay(expired) }, { kind: "publish" }],
   ["and starts with the hours", { seen: byDay({ ...expired, minutes: 20 * 60 }) }, { kind: "begin" }],
-  ["a large first load waits", { state: null, seen: byDay({ estimatedRows: 200_001 }) }, { kind: "postponed", ...postponed("load") }],
+  ["a large first load waits", { state: null, seen: byDay(large) }, { kind: "postponed", ...postponed("load") }],
   ["a small one does not", { state: null, seen: byDay() }, { kind: "begin" }],
-  ["a load goes on", { state: loading(50), seen: byDay() }, { kind: "read-range" }],
-  ["even if it must start again", { state: loading(50), seen: byDay(expired) }, { kind: "begin" }],
+  ["a large one that is only on record waits", { state: begun, seen: byDay(large) }, { kind: "postponed", ...postponed("load") }],
+  ["a load goes on", { state: underWay, seen: byDay(large) }, { kind: "read-range" }],
+  ["even if it must start again", { state: underWay, seen: byDay({ ...large, ...expired }) }, { kind: "begin" }],
   ["changes are pulled", { seen: byDay({ hasChanges: true }) }, { kind: "pull" }],
   ["a migration waits", { seen: byDay(renamed), tally: published() }, { kind: "postponed", ...postponed("rewrite") }],
   ["for half of the retention at most", { seen: byDay({ ...renamed, retentionMs: 3_600_000 }), tally: published() }, postponed("rewrite", 30)],
@@ -349,7 +352,7 @@ cases("outside the hours of heavy work", sync, [
   ["a column is hidden", { seen: byDay({ columns: [id], excluded: [v], settings: { exclude: ["v"] } }) }, { kind: "start-rewrite" }],
   ["a reload that a purge waits for starts", { state: { rewrite: { sequence: 2, exposures: [] } }, seen: byDay(expired) }, { kind: "begin" }],
   ["and one after an erasure", { state: { erased: { endsGeneration: 1 } }, seen: byDay() }, reload("keys-erased")],
-  ["a verification waits", { seen: byDay(verifiesHourly), tally: published() }, { kind: "done", idleUntilMs: Date.parse(after(20 * 60)), ...postponed("verify") }],
+  ["a verification waits", { seen: byDay(verifiesHourly), tally: published() }, { kind: "done", idleUntilMs: Date.parse(after(20 * 60)) - 30_000, ...postponed("verify") }],
   ["and calls no worker", { seen: byDay(verifiesHourly), tally: published(), budget: tickLimits }, { kind: "done" }],
   ["compaction goes ahead", { seen: byDay(verifiesHourly), tally: published({ isMaintenanceDue: true }) }, { kind: "maintain" }],
 ]);
