@@ -18,7 +18,7 @@ const paths = [
   ...["package.json", "LICENSE", "THIRD_PARTY_NOTICES.md", "dist/core"].map(
     (name) => `node_modules/compress-utils/${name}`,
   ),
-  ...["compress", "decompress"].map((name) => `node_modules/compress-utils/dist/algorithms/snappy/${name}`),
+  "node_modules/compress-utils/dist/algorithms/snappy/compress",
   ...["package.json", "LICENSE_APACHE", "LICENSE_MIT", "node"].map((name) => `node_modules/parquet-wasm/${name}`),
   ...["package.json", "LICENSE", "index.js", "index.wasm"].map((name) => `node_modules/roaring-wasm/${name}`),
 ];

@@ -8,7 +8,7 @@ import { type HistoryOptions, hasHistoryTable, historyTable } from "./history/hi
 const heavySearchBytes = 64 * 1024 * 1024;
 
 /**
- * All that is made from one table's changes, as one destination: the current table, and then its history table.
+ * All that is made from one table's changes, as one destination: the current table and its history table.
  * A history table that is switched off stays as it is, except that it must still lose what is hidden.
  */
 export function destinationOf(

@@ -2,7 +2,6 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { preload as loadDecompressor } from "compress-utils/snappy/decompress";
 import { loadSnappy } from "../../lib/parquet/page-encoder.ts";
 import { requiredEvents } from "./events.ts";
 import { simulate } from "./simulation.ts";
@@ -40,7 +39,7 @@ run().then((hasPassed) => process.stdout.write("", () => process.exit(hasPassed 
 
 async function run(): Promise<boolean> {
   // Real I/O too, so it must be over before the first seed.
-  await Promise.all([loadSnappy(), loadDecompressor()]);
+  await loadSnappy();
   const folder = mkdtempSync(join(tmpdir(), "tidemark-simulation-"));
   const isLarge = count >= largeRunSeeds && !options.mode;
   const events = new Map(isLarge ? requiredEvents.map((event) => [event, 0]) : []);
