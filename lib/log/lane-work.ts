@@ -4,7 +4,7 @@ import type { TableLake } from "./table-lake.ts";
 
 /** Work on many rows that takes and gives plain data and commits nothing, so that any thread can do it. */
 export interface LaneWork<Input, Output> {
-  /** lib/lanes/thread.ts finds it by this. */
+  /** lib/lanes/work.ts finds it by this. */
   name: string;
   /** Whether it needs a connection. It uses only one at a time. */
   readsSource: boolean;

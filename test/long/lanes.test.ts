@@ -8,10 +8,13 @@ import { openApp } from "../../lib/commands/app.ts";
 import { sync as syncApp } from "../../lib/commands/sync.ts";
 import { unlimited } from "../../lib/core/budget.ts";
 import { MemoryBudget } from "../../lib/core/memory.ts";
+import { captureModes } from "../../lib/core/settings.ts";
 import { startAzurite } from "../harness/azurite.ts";
 import { runCommand } from "../harness/command.ts";
-import { standInTest, trackedTable } from "../harness/scenario.ts";
+import { createEveryType, everyTypeRows, fillEveryType } from "../harness/every-type.ts";
+import { trackedTable } from "../harness/scenario.ts";
 import { series } from "../harness/series.ts";
+import { columns, settingsOf, standInTest } from "../modes/fixture.ts";
 
 const lanes = { threads: 2, fromRows: 0 };
 
@@ -101,6 +104,62 @@ test("lanes rewrite files, and read the source for a verification", async ({
     { outcome: "equal", rows: 300 },
     { outcome: "differs", different: 1 },
   ]);
+});
+
+test("what a lane is told of a table survives the copy, in every mode and with every type", async ({
+  database,
+  prepare,
+  inLanes,
+  tidemark,
+  threads,
+}) => {
+  const tables: Record<string, object> = {
+    "dbo.EveryType": { rangeRows: 2 },
+    "dbo.parts": { rangeRows: 3, where: "b <> 0x02 AND a LIKE N'é%'" },
+    "dbo.seen": { mode: "compare", key: ["id"], rangeRows: 3 },
+    "dbo.heap": { mode: "compare" },
+  };
+  await createEveryType(database);
+  await fillEveryType(database);
+  await database.run(
+    `${trackedTable("dbo.parts", "a nvarchar(9), b binary(1), PRIMARY KEY (a, b)")}
+     INSERT dbo.parts SELECT CONCAT(N'é', value / 4), CONVERT(binary(1), value % 4) FROM ${series(0, 11)};
+     CREATE TABLE dbo.heap (id int); INSERT dbo.heap SELECT value FROM ${series(1, 9)};
+     GO
+     CREATE VIEW dbo.seen AS SELECT id FROM dbo.heap`,
+  );
+  for (const [index, mode] of captureModes.entries()) {
+    const name = `dbo.t${index}`;
+    await database.run(
+      `CREATE TABLE ${name} (${columns}); INSERT ${name} (id, v) SELECT value, value % 4 FROM ${series(1, 12)}`,
+    );
+    tables[name] = { ...settingsOf(mode), rangeRows: 3, where: "v <> 0" };
+  }
+  await prepare(tables);
+  const each = Object.keys(tables).map((table) => ({ table, rows: table === "dbo.EveryType" ? everyTypeRows : 9 }));
+  const all = (outcome: string) =>
+    expect.arrayContaining(each.map((it) => expect.objectContaining({ ...it, outcome })));
+
+  expect((await inLanes("sync")).json.tables).toEqual(all("loaded"));
+  expect(threads).not.toEqual([]);
+  expect((await tidemark("verify", "--json")).json.tables).toEqual(all("equal"));
+  expect((await inLanes("verify")).json.tables).toEqual(all("equal"));
+});
+
+test("lanes erase rows and drop a hidden column", async ({ database, configure, sync, inLanes, lake, threads }) => {
+  await database.run(filled("dbo.t", 30));
+  await configure({ "dbo.t": { rangeRows: 10 } });
+  await sync();
+  await database.run("DELETE dbo.t WHERE id = 15");
+  expect((await inLanes("erase", "dbo.t", "--key", "id=15", "--yes")).status).toBe(0);
+  expect(threads).not.toEqual([]);
+  await configure({ "dbo.t": { rangeRows: 10, exclude: ["v"] } });
+  expect((await inLanes("sync")).status).toBe(0);
+
+  const changes = await lake.changes("dbo.t");
+  expect(changes.filter(({ _op }) => _op === "S")).toHaveLength(29);
+  expect(changes.filter((row) => row.id === 15 || "v" in row)).toEqual([]);
+  expect(await lake.count("dbo.t")).toBe(29);
 });
 
 test.for([1, 2, 3])(
