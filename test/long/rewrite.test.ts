@@ -67,7 +67,7 @@ test.for([
 
 test.for([
   ["reads under the old schema", "before", "upload", /batch-/],
-  ["publishes under the old schema", "before", "copy", /batch-/],
+  ["publishes under the old schema", "before", "createIfAbsent", /tables\/.*part-/],
   ["stages an earlier rewrite", "before", "createIfAbsent", /revisions/],
   ["installs an earlier rewrite", "before", "copy", /_staged/],
 ])(
