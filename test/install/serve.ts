@@ -139,19 +139,19 @@ async function checkMemory({ database, start }: Trial) {
     if (tick % 20 === 0) for (const path of ["/metrics", "/api/status"]) await (await served.fetch(path)).text();
     if (tick % 200 > 0) continue;
     served.stop("SIGHUP");
-    const { heapUsed, external, rss } = await served.until(
+    const { heapUsed, code, external, rss } = await served.until(
       () => served.events.filter(({ event }) => event === "memory")[samples.length],
     );
-    samples.push({ live: heapUsed + external, rss });
+    samples.push({ data: heapUsed - code + external, rss });
     console.log(
-      `serve: after ${tick} ticks, ${megabytes(heapUsed)} MB of heap, ${megabytes(external)} MB of buffers, ${megabytes(rss)} MB resident`,
+      `serve: after ${tick} ticks, ${megabytes(heapUsed - code)} MB of objects, ${megabytes(code)} MB of compiled code, ${megabytes(external)} MB of buffers, ${megabytes(rss)} MB resident`,
     );
   }
   assert.deepEqual(errorsOf(served), []);
   assert.equal(await served.stop(), 0);
   // The compiler is still at work after 200 ticks, and the allocator keeps what it has had.
   const [first, last] = [samples[0], samples.at(-1)];
-  assert.ok(last.live <= first.live * 1.05, "the heap and the buffers have not grown");
+  assert.ok(last.data <= first.data * 1.02, "the objects and the buffers have not grown");
   assert.ok(last.rss <= first.rss * 1.1, "resident memory has not grown");
 }
 
