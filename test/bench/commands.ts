@@ -1,4 +1,6 @@
-import { Orders, table } from "./orders.ts";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { forgotten, Orders, table } from "./orders.ts";
 import type { Races } from "./race.ts";
 
 /** Every command, each in a new process, in the order of a table's life. */
@@ -32,6 +34,40 @@ export function commands(races: Races, rows: number): Promise<void> {
       await orders.refill(rows - half);
       await time("verify --repair", { outcome: "repaired", extra: half }, ", half is gone");
       await time("maintain", { done: true });
+    }),
+  );
+}
+
+/** The same table with a history table and a change feed, and the commands that read or rewrite those. */
+export function destinations(races: Races, rows: number): Promise<void> {
+  return races.tell("With history and a change feed", rows, (stage) =>
+    Orders.with(races, rows, true, async (orders) => {
+      const time = (name: string, words: string, facts: object) =>
+        stage.time(name, orders.command(stage, words, facts));
+      const configure = (settings: object | false) => {
+        const sources = { [orders.database.name]: { tables: { [table]: settings } } };
+        return writeFile(join(stage.home, "tidemark.yaml"), JSON.stringify({ sources }));
+      };
+      const key = `--key OrderNo=${forgotten.OrderNo} --key Line=${forgotten.Line}`;
+      const kept = { history: true, changeFeed: true };
+
+      await configure(kept);
+      await time("plan", "plan", { action: "load" });
+      await time("sync, first load", "sync", { outcome: "loaded", rows });
+      const [{ loadedAt }] = await orders.database.query("SELECT SYSUTCDATETIME() AS loadedAt");
+      await orders.change();
+      await time("sync, 1% changed", "sync", { outcome: "changed", rows: 3 * orders.third });
+      await time("show, one key", `show ${table} ${key}`, { firstRow: forgotten });
+      await time("show, as of a time", `show ${table} ${key} --as-of ${loadedAt.toISOString()}`, {
+        firstRow: forgotten,
+      });
+      await time("verify", "verify", { outcome: "equal", rows });
+      await orders.forget();
+      await time("erase, one key", `erase ${table} ${key} --yes`, { outcome: "erased" });
+      await configure({ ...kept, exclude: ["Note"] });
+      await time("sync, a hidden column", "sync", { removed: ["Note"] });
+      await configure(false);
+      await time("remove", `remove ${table} --yes`, { table });
     }),
   );
 }

@@ -9,6 +9,9 @@ import { orderLine } from "./tables.ts";
 
 export const table = `dbo.${orderLine.name}`;
 
+/** The key of the tenth row. */
+export const forgotten = { OrderNo: "SO-00000002", Line: 3 };
+
 const [updated, deleted, copied] = [1, 2, 3].map((shop) => `Shop = ${shop}`);
 const changedAt = "'2025-06-01 12:00:00'";
 
@@ -16,7 +19,7 @@ const changedAt = "'2025-06-01 12:00:00'";
 export class Orders {
   /** The rows that `change` updates. It deletes as many, and inserts as many. */
   readonly third: number;
-  private expectation: Expectation;
+  private expectation?: Expectation;
 
   static async with(races: Races, rows: number, isTracked: boolean, work: (orders: Orders) => Promise<void>) {
     const { source } = races.options;
@@ -51,6 +54,12 @@ export class Orders {
     );
   }
 
+  /** Deletes the row that is to be erased. From then on, only answers are checked. */
+  async forget(): Promise<void> {
+    await this.database.run(`DELETE ${table} WHERE OrderNo = '${forgotten.OrderNo}' AND Line = ${forgotten.Line}`);
+    this.expectation = undefined;
+  }
+
   /** Puts back the first `rows` rows as they were filled, and no others, unseen by capture. */
   async refill(rows: number): Promise<void> {
     await this.source.fill(this.database, orderLine, rows);
@@ -68,10 +77,13 @@ export class Orders {
 
   /** An outcome that says the lake was written to is checked against the lake's rows as well. */
   async judge(answer, facts: object, lakeFolder: () => Promise<string>): Promise<string> {
-    const report = { ...answer, ...answer.result, ...answer.tables?.[0] };
+    const [{ OrderNo, Line } = {}] = Array.isArray(answer.rows) ? answer.rows : [];
+    const report = { ...answer, ...answer.result, ...answer.tables?.[0], firstRow: { OrderNo, Line } };
     const wrong = Object.keys(facts).find((name) => !isDeepStrictEqual(report[name], facts[name]));
     if (wrong) return `WRONG: ${wrong} is ${JSON.stringify(report[wrong])}`;
     const hasWritten = /loaded|changed|repaired|rebuilt/.test(report.outcome) || "filesCompacted" in report;
-    return hasWritten ? this.expectation.judge("lake", await lakeFolder(), this.database.name) : "as expected";
+    return hasWritten && this.expectation
+      ? this.expectation.judge("lake", await lakeFolder(), this.database.name)
+      : "as expected";
   }
 }

@@ -3,94 +3,139 @@ import { join } from "node:path";
 import { openStore } from "../../lib/store/open-store.ts";
 import { storageProxy } from "../azure/proxies.ts";
 import { startAzurite } from "../harness/azurite.ts";
-import { type FunctionsHost, startFunctionsHost } from "../harness/functions-host.ts";
+import { startFunctionsHost } from "../harness/functions-host.ts";
 import { download } from "../harness/lake-reader.ts";
+import { startServe } from "../harness/serve.ts";
 import type { Usage } from "./measure.ts";
-import { Orders, table } from "./orders.ts";
+import { forgotten, Orders, table } from "./orders.ts";
 import type { Races, Stage } from "./race.ts";
 
-type Time = (name: string, facts: object, act: () => Promise<object>) => Promise<void>;
+/** The Functions app or `tidemark serve`, in one process that stays warm. */
+interface Host {
+  pid: number;
+  fetch(path: string, init?: RequestInit): Promise<Response>;
+  /** Gives the lines that were logged until the workers had done what the tick left to them. */
+  tick(): Promise<string[]>;
+  untilEnded(jobPath: string): Promise<unknown>;
+  requests?(): number;
+  lakeFolder(): Promise<string>;
+  close(): Promise<unknown>;
+}
 
-/** Every trigger of the built app, in one process that stays warm. Each is timed until the queue is empty again. */
-export function triggers(races: Races, rows: number): Promise<void> {
-  return races.tell("Triggers", rows, (stage) =>
-    Orders.with(races, rows, true, (orders) =>
-      withApp(stage, orders, async (host, time) => {
-        const get = async (path: string) => (await host.fetch(`/api${path}`)).json();
-        const post = async (path: string, input = {}) =>
-          (await host.fetch(`/api${path}`, { method: "POST", body: JSON.stringify({ table, ...input }) })).json();
-        let statusPath: string;
-        const job = (path: string, input?: object) => async () => {
-          statusPath = `/jobs/${(await post(path, input)).id}`;
-          await host.drainQueues();
-          return get(statusPath);
-        };
-        const tick = async () => {
-          const firstLine = host.logs.length;
-          const { error = "none" } = await host.fireTimer();
-          await host.drainQueues();
-          const said = host.logs.slice(firstLine).map(({ text }) => text);
-          return { error, outcome: /loaded|changed/.exec(said.join())?.[0] ?? "idle" };
-        };
+export const triggers = everyRequest("The Functions app", startApp);
+export const serve = everyRequest("serve", startServer);
 
-        await time("timer and queue, first load", { error: "none", outcome: "loaded" }, tick);
-        await time("timer, idle", { error: "none", outcome: "idle" }, tick);
-        const { watermark } = (await get("/status")).tables[0];
-        await orders.change();
-        await time("timer, 1% changed", { error: "none", outcome: "changed" }, tick);
-
-        const page = async () => ({ isPage: (await (await host.fetch("/api/page")).text()).includes("</html>") });
-        await time("GET /page", { isPage: true }, page);
-        await time("GET /status", { state: "current", rows }, () => get("/status"));
-        await time("GET /history", { table }, () => get(`/history?table=${table}`));
-        await time("POST /pause", { outcome: "paused" }, () => post("/pause"));
-        await time("POST /resume", { outcome: "resumed" }, () => post("/resume"));
-        const replayed = { outcome: "changed", rows: 3 * orders.third };
-        await time("POST /replay, fromVersion", replayed, job("/replay", { fromVersion: watermark }));
-        await time("POST /replay, rebuild", { outcome: "rebuilt", rows }, job("/replay", { rebuild: true }));
-        await time("POST /replay, reload", { outcome: "reloaded" }, job("/replay", { reload: true }));
-        await time("POST /verify", { outcome: "equal", rows }, job("/verify"));
-        await orders.refill(rows);
-        await time("POST /verify, repair of 1%", { outcome: "repaired" }, job("/verify", { repair: true }));
-        await time("POST /maintain", { done: true }, job("/maintain"));
-        await time("GET /jobs/{id}", { state: "succeeded" }, () => get(statusPath));
+/** Ticks and every HTTP request. Each is timed until its work is done. */
+function everyRequest(title: string, start: (stage: Stage, orders: Orders) => Promise<Host>) {
+  return (races: Races, rows: number) =>
+    races.tell(title, rows, (stage) =>
+      Orders.with(races, rows, false, async (orders) => {
+        const host = await start(stage, orders);
+        await orders.database.run(`ALTER TABLE ${table} ENABLE CHANGE_TRACKING`);
+        await operate(host, stage, orders, rows).finally(host.close);
       }),
-    ),
-  );
+    );
+}
+
+async function operate(host: Host, stage: Stage, orders: Orders, rows: number): Promise<void> {
+  const time = (name: string, facts: object, act: () => Promise<object>) => {
+    const before = host.requests?.();
+    return stage.time(name, {
+      run: () => usageOf(host.pid, act),
+      collect: host.requests && (async () => host.requests() - before),
+      judge: (_, answer) => orders.judge(JSON.parse(answer), facts, host.lakeFolder),
+    });
+  };
+  const get = async (path: string) => (await host.fetch(`/api${path}`)).json();
+  const post = async (path: string, input = {}) =>
+    (await host.fetch(`/api${path}`, { method: "POST", body: JSON.stringify({ table, ...input }) })).json();
+  let jobPath: string;
+  const job = (path: string, input?: object) => async () => {
+    jobPath = `/jobs/${(await post(path, input)).id}`;
+    await host.untilEnded(`/api${jobPath}`);
+    return get(jobPath);
+  };
+  const tick = async () => {
+    const said = (await host.tick()).join();
+    return { outcome: /failed/.exec(said)?.[0] ?? /loaded|changed/.exec(said)?.[0] ?? "idle" };
+  };
+
+  await time("tick, first load", { outcome: "loaded" }, tick);
+  await time("tick, idle", { outcome: "idle" }, tick);
+  const { watermark } = (await get("/status")).tables[0];
+  await orders.change();
+  await time("tick, 1% changed", { outcome: "changed" }, tick);
+
+  const page = async () => ({ isPage: (await (await host.fetch("/api/page")).text()).includes("</html>") });
+  await time("GET /page", { isPage: true }, page);
+  await time("GET /status", { state: "current", rows }, () => get("/status"));
+  await time("GET /history", { table }, () => get(`/history?table=${table}`));
+  await time("POST /pause", { outcome: "paused" }, () => post("/pause"));
+  await time("POST /resume", { outcome: "resumed" }, () => post("/resume"));
+  const replayed = { outcome: "changed", rows: 3 * orders.third };
+  await time("POST /replay, fromVersion", replayed, job("/replay", { fromVersion: watermark }));
+  await time("POST /replay, rebuild", { outcome: "rebuilt", rows }, job("/replay", { rebuild: true }));
+  await time("POST /replay, reload", { outcome: "reloaded" }, job("/replay", { reload: true }));
+  await time("POST /verify", { outcome: "equal", rows }, job("/verify"));
+  await orders.refill(rows);
+  await time("POST /verify, repair of 1%", { outcome: "repaired" }, job("/verify", { repair: true }));
+  await time("POST /maintain", { done: true }, job("/maintain"));
+  await time("GET /jobs/{id}", { state: "succeeded" }, () => get(jobPath));
+  await orders.forget();
+  await time("POST /erase", { state: "succeeded" }, job("/erase", { keys: [forgotten] }));
 }
 
 /** The app, with its lake and its queue in Azurite. */
-async function withApp(stage: Stage, orders: Orders, work: (host: FunctionsHost, time: Time) => Promise<void>) {
+async function startApp({ home }: Stage, { database }: Orders): Promise<Host> {
   const azurite = await startAzurite();
   let requests = 0;
   const proxy = await storageProxy(azurite.connectionString, () => void requests++);
   const lake = "azure://lake";
   const storage = { TIDEMARK_STORAGE: proxy.connectionString, AzureWebJobsStorage: proxy.connectionString };
-  const env = { TIDEMARK_SQL: orders.database.connectionString, TIDEMARK_LAKE: lake, ...storage };
+  const env = { TIDEMARK_SQL: database.connectionString, TIDEMARK_LAKE: lake, ...storage };
   const host = await startFunctionsHost({ env, queues: false });
-
-  async function copyOfLake(): Promise<string> {
-    const folder = join(stage.home, "copy");
-    await download(await openStore({ lake, storage: azurite.connectionString }), folder);
-    return folder;
-  }
-
-  const time: Time = (name, facts, act) => {
-    const before = requests;
-    return stage.time(name, {
-      run: () => usageOf(host.pid, act),
-      collect: async () => requests - before,
-      judge: (_, answer) => orders.judge(JSON.parse(answer), facts, copyOfLake),
-    });
+  return {
+    pid: host.pid,
+    fetch: (path, init) => host.fetch(path, init),
+    async tick() {
+      const firstLine = host.logs.length;
+      const { error } = await host.fireTimer();
+      await host.drainQueues();
+      return error ? ["failed"] : host.logs.slice(firstLine).map(({ text }) => text);
+    },
+    untilEnded: () => host.drainQueues(),
+    requests: () => requests,
+    async lakeFolder() {
+      const folder = join(home, "copy");
+      await download(await openStore({ lake, storage: azurite.connectionString }), folder);
+      return folder;
+    },
+    async close() {
+      await host.close();
+      proxy.close();
+      await azurite.close();
+    },
   };
+}
 
-  try {
-    await work(host, time);
-  } finally {
-    await host.close();
-    proxy.close();
-    await azurite.close();
-  }
+/** With its lake in a folder. Its first tick finds no tracked table. */
+async function startServer({ home, out }: Stage, { database }: Orders): Promise<Host> {
+  const served = await startServe({ cwd: home, env: { TIDEMARK_SQL: database.connectionString, TIDEMARK_LAKE: out } });
+  await served.until(() => served.ticks().length);
+  return {
+    pid: served.pid,
+    fetch: served.fetch,
+    async tick() {
+      const firstLine = served.events.length;
+      await served.tick();
+      const syncs = () => served.events.slice(firstLine).filter(({ outcome }) => outcome);
+      await served.until(() => !syncs().at(-1)?.backlog);
+      return syncs().map(({ outcome }) => outcome);
+    },
+    untilEnded: (jobPath) => served.until(async () => /succeeded|failed/.test((await served.get(jobPath)).state), 20),
+    lakeFolder: async () => out,
+    close: () => served.stop(),
+  };
 }
 
 /** What a running process spends on an act, by Linux's account. The peak is that of its whole life. */

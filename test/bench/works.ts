@@ -2,7 +2,7 @@ import { duck, LakeReader } from "../harness/lake-reader.ts";
 import { Arena } from "./arena.ts";
 import { withBlobLake } from "./blob-lake.ts";
 import { Expectation } from "./check.ts";
-import { commands } from "./commands.ts";
+import { commands, destinations } from "./commands.ts";
 import * as who from "./contestants.ts";
 import { history } from "./history.ts";
 import { manyTables } from "./many-tables.ts";
@@ -10,7 +10,7 @@ import { type Command, measure } from "./measure.ts";
 import { modes } from "./modes.ts";
 import type { Entry, Races } from "./race.ts";
 import { type BenchTable, customer, guid, sparse, text, wide } from "./tables.ts";
-import { triggers } from "./triggers.ts";
+import { serve, triggers } from "./triggers.ts";
 
 export type Work = (races: Races, rows: number) => Promise<void>;
 
@@ -35,7 +35,9 @@ export const works: Record<string, Work> = {
   "many-tables": manyTables,
   "large-delta": largeDelta,
   commands,
+  destinations,
   triggers,
+  serve,
   modes,
 };
 

@@ -58,6 +58,7 @@ export async function startServe({ cwd, env, args = ["--json"], command = [built
   const json = async (path: string, init?: RequestInit) => (await send(path, init)).json();
 
   return {
+    pid: child.pid,
     url,
     keys,
     printed,
