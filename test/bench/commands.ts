@@ -65,7 +65,7 @@ export function destinations(races: Races, rows: number): Promise<void> {
       await orders.forget();
       await time("erase, one key", `erase ${table} ${key} --yes`, { outcome: "erased" });
       await configure({ ...kept, exclude: ["Note"] });
-      await time("sync, a hidden column", "sync", { removed: ["Note"] });
+      await time("sync, a hidden column", "sync", { removed: ["the values of Note", "earlier Delta versions"] });
       await configure(false);
       await time("remove", `remove ${table} --yes`, { table });
     }),
