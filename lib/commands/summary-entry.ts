@@ -96,7 +96,9 @@ export function ifStillIdle(table: Table, announced = 0): TableSummary | undefin
   // The summary is only a cache: an operator may have been at the table's files.
   const isOld = Math.abs(atMs - idle.headReadAtMs) >= hourMs;
   if (isDue || isOld || idle.fingerprint !== fingerprintOf(observation)) return undefined;
-  return { ...afterSurvey(table), ...(observation.tracksChanges && { currentAtMs: atMs }), idle, postponed };
+  const bookmark = { ...idle.bookmark, unchangedThrough: observation.now.position };
+  const freshness = observation.tracksChanges && { currentAtMs: atMs };
+  return { ...afterSurvey(table), ...freshness, idle: { ...idle, bookmark }, postponed };
 }
 
 export function afterSync(table: Table, run: RunResult): TableSummary {

@@ -69,6 +69,8 @@ export interface Bookmark {
   mode: CaptureModeName;
   /** Changes after this position are still needed. */
   after: Position;
+  /** An earlier observation found no change up to here. */
+  unchangedThrough?: Position;
   /** The lake may hold data up to these positions, which lie past the watermark when a read was not isolated. */
   seen: TimedPosition[];
   /** When a load that is still going on last read the table. Where capture trails, no position may cover that yet. */

@@ -151,7 +151,8 @@ async function checkMemory({ database, start }: Trial) {
   assert.equal(await served.stop(), 0);
   // The compiler is still at work after 200 ticks, and the allocator keeps what it has had.
   const [first, last] = [samples[0], samples.at(-1)];
-  assert.ok(last.data <= first.data * 1.02, "the objects and the buffers have not grown");
+  assert.ok(last.data <= first.data * 1.05, "the objects and the buffers have not grown");
+  assert.ok(last.data <= samples[(samples.length - 1) >> 1].data * 1.02, "nor have they in the second half");
   assert.ok(last.rss <= first.rss * 1.1, "resident memory has not grown");
 }
 

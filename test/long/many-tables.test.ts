@@ -36,6 +36,24 @@ test("the loads of small tables share their looks at the catalog", async ({ data
   expect(await lake.count("dbo.t31")).toBe(1);
 });
 
+test("while nothing commits, a poll asks no table for changes", async ({ database, configure, sync }) => {
+  const names = [...namesUpTo(3), "dbo.other"];
+  await database.run(names.map((name) => trackedTable(name, "id int PRIMARY KEY")).join(""));
+  await configure({ "dbo.t*": {} });
+  await sync();
+  await database.run("INSERT dbo.t0 VALUES (1)");
+  await sync();
+  await database.run("EXEC standin.reset_counters");
+  await sync();
+  const rowsWhenQuiet = (await database.query("EXEC standin.counters"))[0].rowsSent;
+  await database.run("INSERT dbo.other VALUES (1); EXEC standin.reset_counters");
+  await sync();
+  // One answer for each table.
+  expect((await database.query("EXEC standin.counters"))[0].rowsSent).toBeGreaterThanOrEqual(rowsWhenQuiet + 3);
+  await database.run("INSERT dbo.t1 VALUES (1)");
+  expect((await sync())["dbo.t1"]).toMatchObject({ outcome: "changed", rows: 1 });
+});
+
 test("an idle poll of one chosen table beside 3,000 others transfers none of their columns", async ({
   database,
   configure,

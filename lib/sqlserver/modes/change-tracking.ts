@@ -68,7 +68,9 @@ async function probe(
 ): Promise<(Capture<Facts> | TidemarkError)[]> {
   const histories = targets.map((target) => historyOf(target, database));
   const questions = targets.map(({ table, bookmark }, index) =>
-    bookmark && bookmark.after !== database.tracking?.version && !(histories[index] instanceof TidemarkError)
+    bookmark &&
+    unchangedThrough(bookmark, database) !== database.tracking?.version &&
+    !(histories[index] instanceof TidemarkError)
       ? question(table, bookmark.after)
       : undefined,
   );
@@ -96,7 +98,9 @@ async function probe(
       trackingId: history.sideTable,
       broken: bookmark && breakSince(bookmark, history, continuity),
       provesSameHistory: bookmark && continuity.isIdentical,
-      hasChanges: !bookmark || (bookmark.after !== commits.now.position && !isUnchanged(bookmark, answers[index])),
+      hasChanges:
+        !bookmark ||
+        (unchangedThrough(bookmark, database) !== commits.now.position && !isUnchanged(bookmark, answers[index])),
       retentionMs: database.tracking?.retentionMs,
       blindSpot: blindSpot(database, history, continuity),
       tellsUpdatesFromInserts: true,
@@ -105,6 +109,11 @@ async function probe(
       facts: { oldest: String(history.oldestVersion) },
     };
   });
+}
+
+/** While the database stays at this version, the table need not be asked. Only a fork shows that it is the same history. */
+function unchangedThrough({ after, unchangedThrough, identity }: Bookmark, { fork }: CatalogDatabase): Position {
+  return (fork !== undefined && fork === identity.fork && unchangedThrough) || after;
 }
 
 interface History {
