@@ -1,5 +1,4 @@
 import { existsSync, readdirSync, rmSync } from "node:fs";
-import { builtinModules, isBuiltin } from "node:module";
 import { build } from "esbuild";
 import { trim } from "./trim.mjs";
 
@@ -11,16 +10,14 @@ const entryPoints = Object.entries({
   .filter(([, file]) => existsSync(file))
   .map(([out, file]) => ({ out, in: file }));
 
-/** To import a CommonJS package, Node first scans its text for exports. To import one of its own, it loads all that is lazy there. */
+/** To import a CommonJS package, Node first scans all its text for exports. To require it takes no scan. */
 const required = {
   name: "required",
   setup(bundler) {
-    const filter = new RegExp(`^((parquet|roaring)-wasm|(node:)?(${builtinModules.join("|")}))$`);
-    bundler.onResolve({ filter }, ({ path, kind }) => {
-      // A chunk made for `import()` of a CommonJS module has only a default export.
-      const isLeft = kind === "require-call" || (kind === "dynamic-import" && isBuiltin(path));
-      return isLeft ? { path, external: true } : { path, namespace: "required" };
-    });
+    const filter = /^(parquet|roaring)-wasm$/;
+    bundler.onResolve({ filter }, ({ path, kind }) =>
+      kind === "require-call" ? { path, external: true } : { path, namespace: "required" },
+    );
     bundler.onLoad({ filter, namespace: "required" }, ({ path }) => ({
       contents: `module.exports = require("${path}");`,
     }));

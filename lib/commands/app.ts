@@ -67,9 +67,11 @@ export interface AppOptions {
 // V8 counts the buffers that pass through against a heap that hardly grows, and would mark all of it every few
 // megabytes, which takes a third of a load's CPU time. This is the most room that it ever chooses by itself.
 const heapGrowth = "--heap-growing-percent=300";
+const heapGrowthAfterMs = 800;
 
 export async function openApp(env: Environment, options: AppOptions = {}): Promise<App> {
-  setFlagsFromString(heapGrowth);
+  // Not at once: after any flag has changed, Node compiles each of its own modules anew, in every thread.
+  setTimeout(() => setFlagsFromString(heapGrowth), heapGrowthAfterMs).unref();
   const { cwd = process.cwd(), runtime = systemRuntime } = options;
   const { sources: configured, hashKey } = await loadConfiguration(env, cwd).catch((error): Configuration => {
     if (options.onlyReadsLake && hasCode(error, "BAD_CONFIG", "BAD_SETTING")) return { sources: [] };

@@ -2,7 +2,6 @@ import pLimit from "p-limit";
 import { mapAtOnce, readAhead } from "../core/at-once.ts";
 import { type Budget, type Claims, unlimited } from "../core/budget.ts";
 import { asTidemarkError, type ErrorReport, hasCode } from "../core/errors.ts";
-import { minuteMs } from "../core/runtime.ts";
 import { tableId } from "../core/schema.ts";
 import type { Progress } from "../engine/events.ts";
 import { deletePassed, isAsSummarized, listHeads } from "../log/heads.ts";
@@ -96,8 +95,6 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   try {
     records = await readRecords(store, source.name, listing);
     isLakeRead = true;
-    // The writer can be loaded while the login is under way.
-    if (isLikelyBusy(records.summary, runtime.nowMs())) app.lake.parquet.warmUp();
     const [listed] = await Promise.all([listing, login]);
     const passesOver = (table: Table): boolean => !isAsked(table) && isNotDue(table, listed);
     ({ tables, ...records } = await surveySource(app, selection, records, passesOver));
@@ -206,11 +203,6 @@ async function notifierOf(app: App, source: AppSource, options: SyncOptions): Pr
 function coverageOf({ name, survey }: Table): Coverage {
   const observation = survey?.observation;
   return { table: name, isCovered: !observation || (!!observation.allowsRounds && observation.key.length > 0) };
-}
-
-function isLikelyBusy(summary: Summary, nowMs: number): boolean {
-  const hasJustMoved = ({ watermarkAt = "" }: TableSummary): boolean => nowMs - Date.parse(watermarkAt) < 10 * minuteMs;
-  return summary.size === 0 || [...summary.values()].some(hasJustMoved);
 }
 
 /** Tables that only need their changes go before loads, and small loads before large ones. */

@@ -1,13 +1,17 @@
 import type { TableName } from "../core/schema.ts";
 import { logSchema, logTableOf, quotedName, triggerPrefix } from "./catalog.ts";
+import { textList } from "./key-list.ts";
 import { forEach, stopWaiting, waitBriefly } from "./lists.ts";
 import { Parameters, type Statement } from "./wire/statement.ts";
+
+const manyTables = 50;
 
 /**
  * Describes the named tables and their triggers' logs, after listing all tables if asked to.
  *
  * The catalog has no row versions, so only a dirty read gets past anyone's open CREATE TABLE. The functions wait for a
- * table's schema lock even so. Each named table meets them first by itself, and is described only if none holds it.
+ * table's schema lock even so. Each named table meets them first, and is described only if none holds it.
+ * Many tables meet them in one statement, and one by one if that finds a lock.
  */
 export function catalogQuery(names: TableName[], listsAll: boolean): Statement {
   const parameters = new Parameters();
@@ -24,7 +28,10 @@ export function catalogQuery(names: TableName[], listsAll: boolean): Statement {
     waitBriefly,
     listsAll ? listing : "",
     `DECLARE @id int; DECLARE @chosen TABLE (objectId int, partitions int, estimatedRows bigint, oldestVersion bigint);`,
-    addEach("@table", names),
+    names.length < manyTables
+      ? addEach("@table", names)
+      : `BEGIN TRY ${addAll(textList(names.map(quotedName), parameters))} END TRY
+        BEGIN CATCH ${unlessLocked} ${addEach("@table", names)} END CATCH;`,
     `IF SCHEMA_ID(${quotedText(logSchema)}) IS NOT NULL BEGIN ${addEach("@log", names.map(logTableOf))} END;`,
     waitBriefly,
     `${tables} WHERE o.type IN ('U', 'V') AND o.is_ms_shipped = 0 ORDER BY s.name, o.name;`,
@@ -60,7 +67,7 @@ export function quotedText(text: string): string {
 }
 
 const listing = `
-SELECT s.name AS listedSchema, o.name AS listedName, o.type AS objectType, b.temporal_type AS temporalType,
+SELECT s.name AS listedSchema, o.name AS listedName, CONVERT(nchar(2), o.type) AS objectType, b.temporal_type AS temporalType,
   t.object_id AS trackedId, x.index_id AS primaryKeyId
 FROM sys.objects AS o
 JOIN sys.schemas AS s ON s.schema_id = o.schema_id
@@ -69,16 +76,24 @@ LEFT JOIN sys.change_tracking_tables AS t ON t.object_id = o.object_id
 LEFT JOIN sys.indexes AS x ON x.object_id = o.object_id AND x.is_primary_key = 1
 WHERE o.type IN ('U', 'V') AND o.is_ms_shipped = 0 ORDER BY s.name, o.name;`;
 
-// sys.partitions takes a schema lock too. A login can be told the minimum version and still be denied the changes.
+// A login can be told the minimum version and still be denied the changes.
+const oldestVersion = (name: string, id: string): string =>
+  `CASE WHEN HAS_PERMS_BY_NAME(${name}, 'OBJECT', 'VIEW CHANGE TRACKING') = 1 THEN CHANGE_TRACKING_MIN_VALID_VERSION(${id}) END`;
+
+// sys.partitions takes a schema lock too.
+const partitionsOf = (id: string): string => `FROM sys.partitions WHERE object_id = ${id} AND index_id IN (0, 1)`;
+
+const unlessLocked = `IF ERROR_NUMBER() NOT IN (1205, 1222) THROW; ${stopWaiting}`;
+
+const addAll = (names: string): string => `INSERT @chosen
+  SELECT n.id, (SELECT COUNT(*) ${partitionsOf("n.id")}), (SELECT SUM(rows) ${partitionsOf("n.id")}), ${oldestVersion("n.name", "n.id")}
+  FROM (SELECT l.name, OBJECT_ID(l.name) AS id FROM ${names} AS l (name)) AS n WHERE n.id IS NOT NULL;`;
+
 const addUnlessLocked = (name: string): string => `BEGIN TRY
   SET @id = OBJECT_ID(${name});
-  IF @id IS NOT NULL INSERT @chosen
-    SELECT @id, COUNT(*), SUM(rows), CASE WHEN HAS_PERMS_BY_NAME(${name}, 'OBJECT', 'VIEW CHANGE TRACKING') = 1
-      THEN CHANGE_TRACKING_MIN_VALID_VERSION(@id) END
-    FROM sys.partitions WHERE object_id = @id AND index_id IN (0, 1);
+  IF @id IS NOT NULL INSERT @chosen SELECT @id, COUNT(*), SUM(rows), ${oldestVersion(name, "@id")} ${partitionsOf("@id")};
 END TRY BEGIN CATCH
-  IF ERROR_NUMBER() NOT IN (1205, 1222) THROW;
-  ${stopWaiting}
+  ${unlessLocked}
   SELECT ${name} AS lockedName;
 END CATCH;`;
 
@@ -87,7 +102,7 @@ LEFT JOIN sys.objects AS h ON h.object_id = b.history_table_id
 LEFT JOIN sys.schemas AS hs ON hs.schema_id = h.schema_id`;
 
 const tables = `
-SELECT o.object_id AS objectId, s.name AS schemaName, o.name AS tableName, o.type AS objectType,
+SELECT o.object_id AS objectId, s.name AS schemaName, o.name AS tableName, CONVERT(nchar(2), o.type) AS objectType,
   o.create_date AS createdAt, o.modify_date AS alteredAt,
   b.is_memory_optimized AS isInMemory, b.is_tracked_by_cdc AS hasCdc, b.temporal_type AS temporalType,
   b.history_table_id AS historyId, hs.name AS historySchema, h.name AS historyName,

@@ -28,6 +28,13 @@ export function keyList(order: SortColumn[], keys: Key[], parameters: Parameters
   return `(SELECT o.n + 1, ${values.join(", ")} FROM ${numbers(keys.length)} AS o WHERE o.n < ${count})`;
 }
 
+/** A derived table of these texts, in one column. */
+export function textList(texts: string[], parameters: Parameters): string {
+  const count = parameters.add(String(texts.length), "bigint");
+  const text = packedField(texts, `(o.n % ${count})`, parameters);
+  return `(SELECT ${text} FROM ${numbers(texts.length)} AS o WHERE o.n < ${count})`;
+}
+
 /** One expression for the values that these keys begin with. `field` gives one for a text of each. */
 function converted(column: SortColumn, keys: Key[], field: (texts: string[]) => string): string {
   const bound = keys.map((key) => {
