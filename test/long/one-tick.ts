@@ -4,5 +4,6 @@ import { openApp } from "../../lib/commands/app.ts";
 import { tick } from "../../lib/work/tick.ts";
 
 const app = await openApp(process.env);
-console.log(JSON.stringify(await tick({ app, fanOut: { dispatch: async () => {} }, onReport() {} })));
+const fanOut = { board: { list: async () => [] }, dispatch: async () => {} };
+console.log(JSON.stringify(await tick({ app, fanOut, onReport() {} })));
 await app.close();
