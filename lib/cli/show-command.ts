@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type Shown, type ShownRow, show, shownRowsLimit } from "../commands/show.ts";
+import type { Shown, ShownRow } from "../commands/show.ts";
 import type { Invocation } from "./invocation.ts";
 import { aligned, count, printable } from "./text.ts";
 
@@ -15,18 +15,19 @@ export function addShowCommand(program: Command, invocation: Invocation): void {
     )
     .option("--as-of <time>", "as it was then, such as 2027-03-01T12:00+01:00; in UTC unless a zone is given")
     .action(async (selector: string, options: { key?: string[]; asOf?: string }) => {
+      const { show, shownRowsLimit } = await import("../commands/show.ts");
       const shown = await show(await invocation.app({ onlyReadsLake: true }), selector, options);
-      invocation.answer(shown, options.key ? oneRow(shown) : someRows(shown));
+      invocation.answer(shown, options.key ? oneRow(shown) : someRows(shown, shownRowsLimit));
     });
 }
 
 /** Wider values are cut short where rows share the screen. */
 const widestCell = 40;
 
-function someRows(shown: Shown): string[] {
+function someRows(shown: Shown, limit: number): string[] {
   const { columns, rows, totalRows } = shown;
   if (rows.length === 0) return [heading(shown, "no rows")];
-  const isAll = rows.length < shownRowsLimit || rows.length === totalRows;
+  const isAll = rows.length < limit || rows.length === totalRows;
   const which = shown.isUnordered ? `any ${rows.length}${totalRows ? "" : " rows"}` : `the ${rows.length} lowest keys`;
   const some = `${which}${totalRows ? ` of ${count(totalRows, "row")}` : ""}`;
   const keyed = isAll ? count(rows.length, "row") : some;

@@ -69,6 +69,9 @@ export interface AppOptions {
 const heapGrowth = "--heap-growing-percent=300";
 const heapGrowthAfterMs = 800;
 
+/** A sync that finds nothing to do starts sooner without them. */
+export const loadDestinations = () => import("../destinations/table-destination.ts");
+
 export async function openApp(env: Environment, options: AppOptions = {}): Promise<App> {
   // Not at once: after any flag has changed, Node compiles each of its own modules anew, in every thread.
   setTimeout(() => setFlagsFromString(heapGrowth), heapGrowthAfterMs).unref();

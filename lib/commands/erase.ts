@@ -109,7 +109,7 @@ export async function recordErasure(prepared: PreparedErasure, budget = unlimite
   }
   const id = run.tally.erasure;
   invariant(id, "an erasure is recorded, or fails");
-  for (const job of olderJobs(jobOf(table))) {
+  for (const job of await olderJobs(await jobOf(table))) {
     const { ending } = await runTable(
       job,
       { kind: "erase-in-lake", request, id },

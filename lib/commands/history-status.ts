@@ -1,6 +1,6 @@
-import { hasHistoryTable } from "../destinations/history/history-table.ts";
 import type { TableState } from "../log/manifest.ts";
 import type { TableSummary } from "../log/summary.ts";
+import { loadDestinations } from "./app.ts";
 import type { Table } from "./tables.ts";
 
 export interface HistoryStatus {
@@ -18,7 +18,8 @@ export async function historyStatus(table: Table, state?: TableState): Promise<H
     const notes = isBehind ? ["Its history table is behind, and the next sync goes on with it."] : [];
     return { publishedThrough: Math.min(publishedThrough, historyThrough), rows, notes };
   }
-  if (!history || !(await hasHistoryTable(table.lake))) return { publishedThrough, notes: [] };
+  const exists = history && (await (await loadDestinations()).hasHistoryTable(table.lake));
+  if (!exists) return { publishedThrough, notes: [] };
   return { publishedThrough, rows, notes: isBehind ? ["Its history table is no longer kept up to date."] : [] };
 }
 

@@ -2,13 +2,14 @@ import pLimit from "p-limit";
 import { mapAtOnce, readAhead } from "../core/at-once.ts";
 import { type Budget, type Claims, unlimited } from "../core/budget.ts";
 import { asTidemarkError, type ErrorReport, hasCode } from "../core/errors.ts";
+import { minuteMs } from "../core/runtime.ts";
 import { tableId } from "../core/schema.ts";
 import type { Progress } from "../engine/events.ts";
 import { deletePassed, isAsSummarized, listHeads } from "../log/heads.ts";
 import { emptyRegistry } from "../log/registry.ts";
 import { readSummary, type Summary, type SummaryUpdate, type TableSummary, updateSummary } from "../log/summary.ts";
 import { syncPointModes } from "../log/sync-points.ts";
-import { type App, type AppSource, requireSources } from "./app.ts";
+import { type App, type AppSource, loadDestinations, requireSources } from "./app.ts";
 import type { Coverage, Notifier, NotifyProblem } from "./notifier.ts";
 import { type Records, readRecords } from "./registration.ts";
 import { freshMs, Rounds } from "./rounds.ts";
@@ -96,6 +97,8 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
     records = await readRecords(store, source.name, listing);
     isLakeRead = true;
     const [listed] = await Promise.all([listing, login]);
+    // While the source answers.
+    if (isLikelyBusy(records.summary, runtime.nowMs())) warmUp(app);
     const passesOver = (table: Table): boolean => !isAsked(table) && isNotDue(table, listed);
     ({ tables, ...records } = await surveySource(app, selection, records, passesOver));
   } catch (error) {
@@ -203,6 +206,17 @@ async function notifierOf(app: App, source: AppSource, options: SyncOptions): Pr
 function coverageOf({ name, survey }: Table): Coverage {
   const observation = survey?.observation;
   return { table: name, isCovered: !observation || (!!observation.allowsRounds && observation.key.length > 0) };
+}
+
+function isLikelyBusy(summary: Summary, nowMs: number): boolean {
+  const hasJustMoved = ({ watermarkAt = "" }: TableSummary): boolean => nowMs - Date.parse(watermarkAt) < 10 * minuteMs;
+  return summary.size === 0 || [...summary.values()].some(hasJustMoved);
+}
+
+/** A failure is met again when the code is needed. */
+function warmUp({ lake }: App): void {
+  lake.parquet.warmUp();
+  loadDestinations().catch(() => {});
 }
 
 /** Tables that only need their changes go before loads, and small loads before large ones. */

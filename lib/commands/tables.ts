@@ -8,7 +8,6 @@ import { minuteMs } from "../core/runtime.ts";
 import { type TableName, tableId } from "../core/schema.ts";
 import type { CaptureModeName } from "../core/settings.ts";
 import type { Observation, ObserveRequest } from "../core/source.ts";
-import { destinationOf } from "../destinations/table-destination.ts";
 import { emptyTally, type Tally, tallying } from "../engine/events.ts";
 import { type Goal, refuse } from "../engine/plan/types.ts";
 import { type RunOptions, type RunResult, runTable } from "../engine/run.ts";
@@ -19,7 +18,7 @@ import { olderFolders, type Registry } from "../log/registry.ts";
 import { checksumOf } from "../log/sealed-json.ts";
 import { discoverSources, type TableSummary } from "../log/summary.ts";
 import { type TableLake, tableLake } from "../log/table-lake.ts";
-import { type App, type AppSource, appSource, requireSources } from "./app.ts";
+import { type App, type AppSource, appSource, loadDestinations, requireSources } from "./app.ts";
 import { hideInOlderFolders } from "./older-folders.ts";
 import { type Records, readRecords, register, resolveSource } from "./registration.ts";
 import {
@@ -212,7 +211,8 @@ function wasJustIdle({ lake, survey, isIdleInLake }: Table): boolean {
 }
 
 /** `isNew` says that it has just been found to have no manifest. */
-export function jobOf(table: Table, isNew = false): TableJob {
+export async function jobOf(table: Table, isNew = false): Promise<TableJob> {
+  const { destinationOf } = await loadDestinations();
   const { name, lake, source, summary, survey, syncPointAt } = table;
   const { resolved } = survey ?? {};
   const { onLane, warmUpLanes } = source;
@@ -235,7 +235,7 @@ export async function sessionOn(
   const head = known ?? (await headOf(table));
   const observation = known ? undefined : observationFor(table, head);
   const emit = tallying(options.tally, options.onProgress);
-  return new Session(jobOf(table), options.budget, emit, head, observation && { observation });
+  return new Session(await jobOf(table), options.budget, emit, head, observation && { observation });
 }
 
 /** Never throws: whatever goes wrong ends this table's run alone. It goes on from `session`, if a round has left one. */
@@ -244,7 +244,7 @@ export async function runOn(table: Table, goal: Goal, options: TableOptions, ses
   const obstacle = obstacleTo(table);
   try {
     const head = session ? session.newest : obstacle && !summary?.sequence ? undefined : await headOf(table);
-    const job = session?.job ?? jobOf(table, !head);
+    const job = session?.job ?? (await jobOf(table, !head));
     const seen = session
       ? { source: session.sourceFacts, hasJustCommitted: session.hasJustCommitted }
       : { observation: observationFor(table, head) };

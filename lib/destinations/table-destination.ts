@@ -5,6 +5,8 @@ import type { MergeListener } from "./delta/merge/merge-steps.ts";
 import type { Destination, Publication } from "./destination.ts";
 import { type HistoryOptions, hasHistoryTable, historyTable } from "./history/history-table.ts";
 
+export { hasHistoryTable };
+
 const heavySearchBytes = 64 * 1024 * 1024;
 
 /**

@@ -5,6 +5,7 @@ import { forEach, stopWaiting, waitBriefly } from "./lists.ts";
 import { Parameters, type Statement } from "./wire/statement.ts";
 
 const manyTables = 50;
+const isChosen = "IN (SELECT objectId FROM @chosen)";
 
 /**
  * Describes the named tables and their triggers' logs, after listing all tables if asked to.
@@ -22,7 +23,6 @@ export function catalogQuery(names: TableName[], listsAll: boolean): Statement {
       parameters,
       addUnlessLocked(variable),
     );
-  const chosen = "o.object_id IN (SELECT objectId FROM @chosen)";
   const statements = [
     "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED;",
     waitBriefly,
@@ -36,8 +36,8 @@ export function catalogQuery(names: TableName[], listsAll: boolean): Statement {
     waitBriefly,
     `${tables} WHERE o.type IN ('U', 'V') AND o.is_ms_shipped = 0 ORDER BY s.name, o.name;`,
     // Hidden columns other than periods are internal to graph tables, and cannot be selected.
-    `${columns} WHERE ${chosen} AND (c.is_hidden = 0 OR c.generated_always_type > 0) ORDER BY c.object_id, c.column_id;`,
-    `${triggers} WHERE ${chosen} AND g.name LIKE '${triggerPrefix}%';`,
+    `${columns} WHERE o.object_id ${isChosen} AND (c.is_hidden = 0 OR c.generated_always_type > 0) ORDER BY c.object_id, c.column_id;`,
+    `${triggers} WHERE g.parent_id ${isChosen} AND g.name LIKE '${triggerPrefix}%';`,
     // A history table has locks of its own. While it is locked, a read finds out whether it is barred.
     `BEGIN TRY ${historyAccess}; END TRY BEGIN CATCH END CATCH;`,
     // After the tables, or a truncate in between would put a minimum version above the current one.
@@ -125,13 +125,11 @@ const historyAccess = `
 SELECT b.object_id AS versionedId,
   HAS_PERMS_BY_NAME(QUOTENAME(hs.name) + '.' + QUOTENAME(h.name), 'OBJECT', 'SELECT') AS canReadHistory
 FROM sys.tables AS b ${withHistory}
-WHERE b.temporal_type = 2 AND b.object_id IN (SELECT objectId FROM @chosen)`;
+WHERE b.temporal_type = 2 AND b.object_id ${isChosen}`;
 
 const triggers = `
-SELECT o.object_id AS tableId, g.object_id AS objectId, g.name, g.modify_date AS alteredAt, g.is_disabled AS isDisabled
-FROM sys.objects AS o
-JOIN sys.schemas AS s ON s.schema_id = o.schema_id
-JOIN sys.triggers AS g ON g.parent_id = o.object_id`;
+SELECT g.parent_id AS tableId, g.object_id AS objectId, g.name, g.modify_date AS alteredAt, g.is_disabled AS isDisabled
+FROM sys.triggers AS g`;
 
 const hasOnColumn = (permission: string): string =>
   `HAS_PERMS_BY_NAME(QUOTENAME(s.name) + '.' + QUOTENAME(o.name), 'OBJECT', '${permission}', QUOTENAME(c.name), 'COLUMN')`;
