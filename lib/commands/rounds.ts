@@ -21,6 +21,8 @@ interface SourceSync {
   /** The source's other tables, when some were named. */
   unselected: Table[];
   notifier?: Notifier;
+  /** The highest number that a writer has announced for a sync point of this mode. */
+  announced: number;
 }
 
 /** The rounds that one sync takes with the tables of one mode, and the sync point that they end in. */
@@ -95,7 +97,7 @@ export class Rounds {
       ...unselected.map(({ lake, summary }) => ({ lake, entry: summary, absence: "not-selected" }) as const),
     ];
     const series = { source: source.name, mode: this.mode };
-    const isQuiet = !this.#tables.some(({ hasRun }) => hasRun);
+    const isQuiet = !this.#tables.some(({ hasRun }) => hasRun) && this.#context.announced <= (known?.sequence ?? 0);
     const { notifier } = this.#context;
     const notifies = notifier !== undefined;
     const recorded = await recordSyncPoint(app.lake, { series, through, tables, known, latest, isQuiet, notifies });

@@ -37,7 +37,7 @@ export interface Candidate {
   known?: SyncPointNote;
   /** What `latest.json` held a moment ago, if it has been read. */
   latest?: SyncPoint;
-  /** No table has had a run. */
+  /** No table has had a run, and no sync point after `known` has been announced. */
   isQuiet: boolean;
   /** The source has `notify`. */
   notifies: boolean;

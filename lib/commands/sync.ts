@@ -6,6 +6,7 @@ import { minuteMs } from "../core/runtime.ts";
 import { tableId } from "../core/schema.ts";
 import type { Progress } from "../engine/events.ts";
 import { deletePassed, isAsSummarized, listHeads } from "../log/heads.ts";
+import { syncPointHeads } from "../log/paths.ts";
 import { emptyRegistry } from "../log/registry.ts";
 import { readSummary, type Summary, type SummaryUpdate, type TableSummary, updateSummary } from "../log/summary.ts";
 import { syncPointModes } from "../log/sync-points.ts";
@@ -153,9 +154,13 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   const ids = new Set(tables.map(({ ref }) => tableId(ref.table)));
   const unselected = [...records.summary.values()].filter(({ table }) => selectors && !ids.has(tableId(table)));
   const context = { app, source, budget, syncs, unselected: unselected.map((it) => tableOf(app, source, it, records)) };
+  const announcedPoints = (mode: string) => heads?.tables.get(syncPointHeads(mode)) ?? [];
   const groups = syncPointModes
     .filter((mode) => takesRounds && tables.some(({ survey }) => survey?.resolved?.settings.mode === mode))
-    .map((mode) => new Rounds({ ...context, notifier }, mode, records.summary.syncPoints?.[mode]));
+    .map((mode) => {
+      const announced = announcedPoints(mode)[0]?.sequence ?? 0;
+      return new Rounds({ ...context, notifier, announced }, mode, records.summary.syncPoints?.[mode]);
+    });
 
   // The first rounds come before any run, so that no load keeps them waiting for a connection.
   await Promise.all(groups.map((group) => group.take()));
@@ -189,6 +194,7 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
       { keep, syncPoints, failure, current },
     ),
     mapAtOnce(results, ({ passed }) => deletePassed(store, passed)),
+    mapAtOnce(groups, ({ mode }) => deletePassed(store, announcedPoints(mode))),
   ]);
   const reports = results.map(({ report }) => report).sort((a, b) => (a.table < b.table ? -1 : 1));
   const recorded = groups.flatMap(({ report }) => report ?? []);

@@ -64,6 +64,15 @@ export function syncPointPath(series: { source: string; mode: string }, sequence
   return numbered(syncPointsFolder(series), sequence);
 }
 
+/** Under `registry/heads`. No table's folder has a hyphen. */
+export function syncPointHeads(mode: string): string {
+  return `sync-points/${mode}`;
+}
+
+export function syncPointHeadPath({ source, mode }: { source: string; mode: string }, sequence: number): string {
+  return numbered(`${registryFolder(folderName(source))}/heads/${syncPointHeads(mode)}`, sequence, "");
+}
+
 export function latestSyncPointPath(series: { source: string; mode: string }): string {
   return `${syncPointsFolder(series)}/latest.json`;
 }

@@ -1,11 +1,12 @@
 // Which Delta versions of a source's tables agree with each other. Each mode that has rounds has its own sequence.
+import { isDeepStrictEqual } from "node:util";
 import { mapAtOnce } from "../core/at-once.ts";
 import { dayMs } from "../core/runtime.ts";
 import type { CaptureModeName } from "../core/settings.ts";
 import type { Position } from "../core/source.ts";
 import type { Store, StoredFile } from "../core/store.ts";
 import { lakeFormat } from "./manifest.ts";
-import { latestSyncPointPath, syncPointPath, syncPointsFolder } from "./paths.ts";
+import { latestSyncPointPath, syncPointHeadPath, syncPointPath, syncPointsFolder } from "./paths.ts";
 import { checksumOf, seal, unseal } from "./sealed-json.ts";
 import type { Lake, TableLake } from "./table-lake.ts";
 
@@ -140,6 +141,10 @@ export async function appendSyncPoint(
       ...timesAt(runtime.nowMs()),
       ...contents,
     };
+    // No manifest may be announced to show that the summary's note is outdated. See heads.ts.
+    if (point && newest && !isDeepStrictEqual(noteOn(point).leftOut, noteOn(newest).leftOut)) {
+      await store.overwrite(syncPointHeadPath(series, sequence), new Uint8Array());
+    }
     if (point && (await store.createIfAbsent(path, seal(point))) === "created") {
       newest = point;
       break;

@@ -68,6 +68,13 @@ test.for([
   expect(parse([batch, "SELECT TOP (5) a FROM t"])).toEqual([[expect.stringContaining("At:")], []]);
 });
 
+test("the catalog of many tables", async ({ database, command, batches }) => {
+  const create = (_, index: number) => `CREATE TABLE dbo.t${index} (id int PRIMARY KEY);`;
+  await database.run(Array.from({ length: 60 }, create).join(""));
+  await command(1, "doctor");
+  expect(having(batches, /OBJECT_ID\(l\.name\)/)).not.toEqual([]);
+});
+
 const columns = `tenant int NOT NULL, code varchar(9) NOT NULL, v int, mail nvarchar(50), secret int,
   modified datetime2 NOT NULL DEFAULT SYSUTCDATETIME(), PRIMARY KEY NONCLUSTERED (tenant, code DESC)`;
 const tables = ["dbo.t", "dbo.[it's $(odd)]] --]"];

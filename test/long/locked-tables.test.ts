@@ -25,3 +25,20 @@ test.for(captureModes)(
     await deployment.run("ROLLBACK");
   },
 );
+
+test("a locked table among sixty holds up no other", async ({ database, prepare, sync, trySync }) => {
+  const tables = Array.from({ length: 60 }, (_, index) => `dbo.t${index}`);
+  await database.run(tables.map((name) => `CREATE TABLE ${name} (id int PRIMARY KEY, v int);`).join(""));
+  await prepare({ "dbo.*": { mode: "change-tracking" } });
+  await sync();
+  await database.run("INSERT dbo.t59 VALUES (1, 1)");
+
+  const deployment = await database.connect();
+  await deployment.run("BEGIN TRAN; CREATE INDEX v ON dbo.t7 (v);");
+  expect(await trySync()).toMatchObject({
+    "dbo.t6": { outcome: "idle" },
+    "dbo.t7": { outcome: "failed", error: { message: expect.stringContaining("schema lock on dbo.t7") } },
+    "dbo.t59": { outcome: "changed", rows: 1 },
+  });
+  await deployment.run("ROLLBACK");
+});

@@ -229,6 +229,31 @@ test("a sync point says so once a version that it names has been purged or remov
   expect([purged[0], purged.at(-1)]).toEqual([["dbo.a", "dbo.b"], []]);
 });
 
+test("a quiet sync brings back a table that a crashed worker's sync point left out", async ({
+  database,
+  load,
+  store,
+  sync,
+  lake,
+}) => {
+  await load();
+  await sync();
+  const series = { source: database.name, mode: "change-tracking" } as const;
+  await appendSyncPoint(
+    { store, runtime: systemRuntime },
+    series,
+    async ({ at, position, tables: [first, ...tables] }) => ({
+      at,
+      position,
+      tables,
+      leftOut: [{ table: first.table, path: first.path, reason: "catching-up" }],
+    }),
+  );
+  expect((await latestIn(lake)).leftOut).toHaveLength(1);
+  await sync();
+  expect((await latestIn(lake)).leftOut).toEqual([]);
+});
+
 test("the next sync mends a copy of the newest that a crash has left behind, or that is lost", async ({
   database,
   load,
