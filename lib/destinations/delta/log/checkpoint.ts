@@ -89,11 +89,19 @@ export async function writeCheckpoint(lake: TableFiles, before: Snapshot, tombst
 
   const [hint, isTooLate] = await Promise.all([readHint(lake), isPurged(lake, snapshot, version)]);
   // A late checkpoint must not restore what a purge has removed meanwhile, or turn the hint back.
-  if (isTooLate) await lake.store.delete(path);
+  if (isTooLate) await deleteLate(lake, version);
   else if (!(typeof hint === "object" && hint.version > version && (await readCommit(lake, hint.version)))) {
     await lake.store.overwrite(hintPath(lake), Buffer.from(JSON.stringify(snapshot.checkpoint)));
   }
   return snapshot;
+}
+
+/** The purge may still be under way. Oldest first leaves no gap, and no commit that a checkpoint shielded readers from. */
+async function deleteLate(lake: TableFiles, version: number): Promise<void> {
+  for (const file of await listLog(lake)) {
+    if (file.version < version) await lake.store.delete(file.path);
+  }
+  await lake.store.delete(checkpointPath(lake, version));
 }
 
 /** Does nothing for a table whose checkpoints are small. */
