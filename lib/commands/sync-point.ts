@@ -74,10 +74,12 @@ export async function recordSyncPoint(
   // Where capture trails the source, the position stands for an earlier time than that of its read.
   const at = timeAfter(through.capturedUntil ?? through.at, [known?.at], 0);
   const make = async (previous: SyncPoint | undefined, sequence: number) => {
-    const isOvertaken = previous && previous.sequence !== known?.sequence && previous.at > at;
+    const last = lastManifests(previous);
+    // After a restore, a table that another worker has moved on can look unchanged from where this one left it.
+    const goesBack = tables.some(({ path, manifest }) => manifest < (last.get(path) ?? 0));
+    const isOvertaken = previous && previous.sequence !== known?.sequence && (previous.at > at || goesBack);
     if (isOvertaken || wouldDropOthers(previous, all, lake.runtime.nowMs()) || !isSyncPointDue(previous, all))
       return undefined;
-    const last = lastManifests(previous);
     const counted = await mapAtOnce([...tables.entries()], async ([index, table]) => {
       const rowsChanged = await rowsBetween(members[index], last.get(table.path), table.manifest);
       return { ...table, rowsChanged: rowsChanged ?? table.rows };
