@@ -111,8 +111,8 @@ export function afterSync(table: Table, run: RunResult): TableSummary {
   if (ending.kind === "failed") return { ...entry, error: ending.error };
   if (ending.kind === "postponed") {
     // A load that waits for its hours has not stalled, unless they have come and gone without it.
-    const earlier = table.summary?.postponed;
-    const hasMissedHours = earlier && Date.parse(earlier.until) < checkedAtMs;
+    const { postponed: earlier, progressAtMs: since = Number.POSITIVE_INFINITY } = table.summary ?? {};
+    const hasMissedHours = earlier && (Date.parse(earlier.until) < checkedAtMs || since < Date.parse(earlier.until));
     const progressAtMs =
       entry.progressAtMs && (hasMissedHours ? entry.progressAtMs : Date.parse(ending.postponed.until));
     return { ...entry, postponed: ending.postponed, progressAtMs };
