@@ -107,6 +107,8 @@ export interface Observation {
   isView?: boolean;
   identity: SourceIdentity;
   now: TimedPosition;
+  /** Where the source was before any of this was looked at, if its mode can tell. */
+  positionBefore?: Position;
   /** Where the changes of a generation that begins now start, unless that is `now`. */
   origin?: Position;
   /** Set when the bookmark no longer holds. */

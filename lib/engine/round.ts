@@ -71,8 +71,8 @@ export async function takeRound(
     const { windows, through: read } = await readAll(source, planned.reads, options);
     if (!read) return prefetching.then(() => undefined);
     const isRead = new Set(planned.reads.map(({ member }) => member));
-    // If nothing has committed since a table was seen unchanged, the round stands for that moment.
-    const isAtRead = ({ observation }: Member): boolean => observation.now.position === read.position;
+    // If nothing has committed since before a table was seen unchanged, the round stands for that moment.
+    const isAtRead = ({ observation }: Member): boolean => observation.positionBefore === read.position;
     const quiet = new Set(planned.members.filter((member) => !isRead.has(member) && isAtRead(member)));
     const [at] = [read.at, ...[...quiet].map(({ observation }) => observation.now.at)].sort();
     const through = { ...read, at: timeAfter(at, earlier, 1) };

@@ -51,6 +51,7 @@ export interface Target {
 /** What a mode found for one table. */
 export interface Capture<Facts = unknown> {
   now: TimedPosition;
+  positionBefore?: Position;
   origin?: Position;
   /** The columns that the mode can deliver, unless that is all of them. */
   columns?: CatalogColumn[];

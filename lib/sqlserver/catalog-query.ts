@@ -26,6 +26,7 @@ export function catalogQuery(names: TableName[], listsAll: boolean): Statement {
   const statements = [
     "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED;",
     waitBriefly,
+    "SELECT CHANGE_TRACKING_CURRENT_VERSION() AS versionBefore;",
     listsAll ? listing : "",
     `DECLARE @id int; DECLARE @chosen TABLE (objectId int, partitions int, estimatedRows bigint, oldestVersion bigint);`,
     names.length < manyTables

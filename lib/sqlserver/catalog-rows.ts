@@ -31,7 +31,10 @@ export function catalogFrom(rows: Row[], names: TableName[]): Catalog {
   // A table that was dropped between the two queries has no columns, and would seem to have lost its key.
   const present = [...tables.values()].filter(({ columns }) => columns.length > 0);
   const byId = new Map(present.map((table) => [tableId(table.name), table]));
-  const probes = Object.assign({}, ...rowsWith<ProbeRow>(rows, "fork"), ...rowsWith<ProbeRow>(rows, "commits"));
+  const probes = Object.assign(
+    {},
+    ...["fork", "commits", "versionBefore"].flatMap((it) => rowsWith<ProbeRow>(rows, it as keyof ProbeRow)),
+  );
   return {
     database: databaseFrom(rowsWith<DatabaseRow>(rows, "userName")[0], probes),
     tables: withoutLogs(present)
@@ -138,6 +141,7 @@ interface DatabaseRow {
 interface ProbeRow {
   fork?: string | null;
   commits?: number;
+  versionBefore?: string | null;
 }
 
 const azureSqlDatabase = 5;
@@ -165,6 +169,7 @@ function databaseFrom(row: DatabaseRow, probes: ProbeRow): CatalogDatabase {
     hasReadCommittedSnapshot: row.hasReadCommittedSnapshot === true,
     isReadOnly: row.updateability === "READ_ONLY",
     tracking: row.version === null ? undefined : { version: row.version, retentionMs },
+    versionBefore: probes.versionBefore ?? undefined,
     fork: probes.fork ?? undefined,
     canReadCommits: probes.commits !== undefined,
     canSeePolicies: row.canSeePolicies === 1,

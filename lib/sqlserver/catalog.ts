@@ -24,6 +24,8 @@ export interface CatalogDatabase {
   isReadOnly: boolean;
   /** Absent when Change Tracking is off. `retentionMs` is absent when nothing cleans up. */
   tracking?: { version: string; retentionMs?: number };
+  /** The tracking version before any table was described. */
+  versionBefore?: string;
   /** Changes on a restore. Absent when the login cannot see it. */
   fork?: string;
   /** Without VIEW SERVER STATE, it still sees a commit only after a checkpoint. */

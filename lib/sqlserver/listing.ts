@@ -57,7 +57,7 @@ async function describe(session: Session, names: TableName[], earlier?: Describe
   const wanted = [...unsought.values()];
   const { database, tables, locked } = catalogFrom(await askCatalog(session, wanted, false), wanted);
   return {
-    database,
+    database: { ...database, versionBefore: (earlier?.database ?? database).versionBefore },
     tables: [...(earlier?.tables ?? []), ...tables],
     locked: [...(earlier?.locked ?? []), ...locked],
     sought: new Set([...(earlier?.sought ?? []), ...unsought.keys()]),

@@ -157,6 +157,7 @@ function observationOf(observed: Observed, { table, bookmark }: ObserveRequest):
     isView,
     identity,
     now: capture.now,
+    positionBefore: capture.positionBefore,
     origin: capture.origin,
     broken: bookmark && historyBreak(bookmark.identity, identity, capture),
     mayBeCopy: bookmark && !modes[target.settings.mode].keepsLog && !isSameDatabase(bookmark.identity, identity),

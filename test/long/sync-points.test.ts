@@ -1,6 +1,8 @@
 import { readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
+import { systemRuntime } from "../../lib/core/system-runtime.ts";
+import { appendSyncPoint } from "../../lib/log/sync-points.ts";
 import { series } from "../harness/series.ts";
 import { day } from "../modes/fixture.ts";
 import {

@@ -51,6 +51,23 @@ test("a sync point is dated before a truncate that it does not show", async ({
   expect(Date.parse(at)).toBeLessThanOrEqual(truncatedAt.getTime());
 });
 
+test("a truncate in the middle of the survey is not missed beside a later commit", async ({
+  database,
+  load,
+  syncPoint,
+  lake,
+}) => {
+  await load();
+  // The minimum version that a truncate leaves is then no higher than the table's watermark.
+  await database.run("UPDATE dbo.c SET money = money");
+  await syncPoint();
+  const emptyIntoA = "TRUNCATE TABLE dbo.c; UPDATE dbo.a SET money += 100";
+  // Only the columns come to four rows, and the tables have been described by then.
+  await database.run(`EXEC standin.run_after 4, '${emptyIntoA}', @containing = 'sys.columns'`);
+  expect(await moneyIn(lake, (await syncPoint()).tables)).toBe(1200);
+  expect(await lake.count("dbo.c")).toBe(0);
+});
+
 test("a table that first changes after the poll is read at the same version as the others", async ({
   database,
   load,

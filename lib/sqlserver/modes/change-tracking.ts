@@ -94,6 +94,7 @@ async function probe(
     const continuity = continuityOf(database, commits, kept, bookmark);
     return {
       now: continuity.now,
+      positionBefore: database.versionBefore,
       beginVersion: history.beginVersion,
       trackingId: history.sideTable,
       broken: bookmark && breakSince(bookmark, history, continuity),
