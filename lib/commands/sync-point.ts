@@ -5,6 +5,7 @@ import { hasCode } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
 import { type TimedPosition, timeAfter } from "../core/source.ts";
 import { isScheduled, isSyncPointDue, wouldDropOthers } from "../engine/plan/round.ts";
+import { listHeads } from "../log/heads.ts";
 import type { Manifest } from "../log/manifest.ts";
 import type { TableSummary } from "../log/summary.ts";
 import {
@@ -32,7 +33,14 @@ export interface Candidate {
   /** Where the round ended. If no table is in it, only its time is used. */
   through: TimedPosition;
   /** Every table of the source. One without an `absence` is in it, at the version that its entry has. */
-  tables: { lake: TableLake; absence?: Absence; entry?: TableSummary; head?: Manifest }[];
+  tables: {
+    lake: TableLake;
+    absence?: Absence;
+    entry?: TableSummary;
+    head?: Manifest;
+    /** It has a history table, and the round has not shown that its manifest is still the newest. */
+    mayBeReloading?: boolean;
+  }[];
   /** The newest that was known when the round began. */
   known?: SyncPointNote;
   /** What `latest.json` held a moment ago, if it has been read. */
@@ -80,6 +88,7 @@ export async function recordSyncPoint(
     const isOvertaken = previous && previous.sequence !== known?.sequence && (previous.at > at || goesBack);
     if (isOvertaken || wouldDropOthers(previous, all, lake.runtime.nowMs()) || !isSyncPointDue(previous, all))
       return undefined;
+    if (await hasReloadBegun(lake, series, members)) return undefined;
     const counted = await mapAtOnce([...tables.entries()], async ([index, table]) => {
       const rowsChanged = await rowsBetween(members[index], last.get(table.path), table.manifest);
       return { ...table, rowsChanged: rowsChanged ?? table.rows };
@@ -98,6 +107,24 @@ export async function recordSyncPoint(
   };
   const newest = await appendSyncPoint(lake, series, make, candidate.latest);
   return newest && { report: reportOn(newest), note: noteOn(newest) };
+}
+
+/** A history table dates a reload by its read, so as of a later sync point it would not show the version from before. */
+async function hasReloadBegun({ store }: Lake, { source }: Series, members: Candidate["tables"]): Promise<boolean> {
+  const unsure = members.filter(({ mayBeReloading }) => mayBeReloading);
+  if (unsure.length === 0) return false;
+  const heads = await listHeads(store, source);
+  const found = await mapAtOnce(unsure, async ({ lake, entry: { sequence = 0, schemaSequence } = {} }) => {
+    if ((heads.tables.get(lake.folder)?.[0].sequence ?? 0) <= sequence) return false;
+    const newest = await lake.log.head(sequence, schemaSequence).catch(unlessDamaged);
+    return (newest?.state.generation.firstSequence ?? 0) > sequence;
+  });
+  return found.includes(true);
+}
+
+/** One table's damage must not keep the others from their sync points. */
+function unlessDamaged(error: unknown): undefined {
+  if (!hasCode(error, "MANIFEST_DAMAGED", "LAKE_FILE_MISSING", "TABLE_MOVING")) throw error;
 }
 
 /** By path. */
@@ -123,9 +150,7 @@ async function rowsBetween(
     for await (const { files } of log.between(after + 1, through - 1)) rows += totalRows(files);
     return rows;
   } catch (error) {
-    // One table's damage must not keep the others from their sync points.
-    if (hasCode(error, "MANIFEST_DAMAGED", "LAKE_FILE_MISSING", "TABLE_MOVING")) return undefined;
-    throw error;
+    return unlessDamaged(error);
   }
 }
 

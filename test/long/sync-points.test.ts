@@ -256,6 +256,24 @@ test("a quiet sync brings back a table that a crashed worker's sync point left o
   expect((await latestIn(lake)).leftOut).toEqual([]);
 });
 
+test("no sync point names a version that a reload under way will end earlier in the history table", async ({
+  database,
+  load,
+  store,
+  sync,
+  tidemark,
+  lake,
+}) => {
+  await load({ history: true });
+  await database.run(transfer("dbo.a", "dbo.b"));
+  store.before("read", /latest\.json/, () => tidemark("replay", "dbo.c", "--reload"));
+  await sync();
+  expect(store.waiting()).toBe(0);
+  expect(await syncPointsIn(lake)).toHaveLength(1);
+  await sync();
+  expect(await latestIn(lake)).toMatchObject({ sequence: 2, leftOut: [] });
+});
+
 test("the next sync mends a copy of the newest that a crash has left behind, or that is lost", async ({
   database,
   load,
