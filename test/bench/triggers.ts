@@ -127,9 +127,9 @@ async function startServer({ home, out }: Stage, { database }: Orders): Promise<
     fetch: served.fetch,
     async tick() {
       const firstLine = served.events.length;
-      await served.tick();
-      const syncs = () => served.events.slice(firstLine).filter(({ outcome }) => outcome);
-      await served.until(() => !syncs().at(-1)?.backlog);
+      const { unfinished } = await served.tick();
+      const syncs = () => served.events.slice(firstLine).filter(({ event }) => event === "sync");
+      await served.until(() => !unfinished || syncs().at(-1)?.backlog === 0);
       return syncs().map(({ outcome }) => outcome);
     },
     untilEnded: (jobPath) => served.until(async () => /succeeded|failed/.test((await served.get(jobPath)).state), 20),
