@@ -105,10 +105,12 @@ describe("every", () => {
     expect(await cost()).toEqual(idle);
 
     await schedule({ every: "1d" }, {});
-    await cost();
+    // When other tables are in the sync point than before, the sync after that deletes one older announcement.
+    const settle = () => cost().then(cost);
+    await settle();
     expect(await cost()).toEqual(idle);
     await database.run("UPDATE dbo.b SET v = 2");
-    await cost();
+    await settle();
     expect(await cost()).toEqual(idle);
   });
 
