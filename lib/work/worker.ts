@@ -16,6 +16,7 @@ const turnMs = minuteMs;
 
 /** Before a worker leaves work that others hold: one of them may be cutting ranges for everyone. */
 const patienceMs = [250, 1_000, 4_000];
+const roundPatienceMs = 20_000;
 
 /** Takes one of the source's places, if one is free, and works through its tasks until none is left or time is up. */
 export async function work(shift: Shift, sourceName: string): Promise<void> {
@@ -77,8 +78,20 @@ class Worker {
     if (!this.#isRoundDue || this.#end.passed()) return undefined;
     if ((await fanOut.board.list()).some(({ ref }) => ref.source === name)) return undefined;
     const tellOfWork = (report: TableReport): void => (report.rows > 0 ? onReport(report) : undefined);
+    const turn = await this.#awaitTurnAtRound();
     // What this leaves or fails at, the next tick hands on or reports.
-    return syncWhatIsSmall({ ...this.#shift, onReport: tellOfWork }, name);
+    return syncWhatIsSmall({ ...this.#shift, onReport: tellOfWork }, name).finally(() => turn?.release());
+  }
+
+  /** Rounds that race can each win some of the tables. A holder that takes too long may have died, and is not waited for. */
+  async #awaitTurnAtRound(): Promise<{ release(): Promise<void> } | undefined> {
+    const { app, fanOut } = this.#shift;
+    const end = deadlineAfter(app.lake.runtime, roundPatienceMs, this.#end);
+    for (; !end.passed(); await app.lake.runtime.sleep(patienceMs[0])) {
+      const turn = await fanOut.leases.claimPlace(`round ${this.#source.name}`, 1);
+      if (turn) return turn;
+    }
+    return undefined;
   }
 
   async nextTask(): Promise<Task | undefined> {
