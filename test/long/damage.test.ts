@@ -1,7 +1,7 @@
 import { readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { standInTest, test, twoRows } from "./fixture.ts";
+import { standInTest, test, twoRows } from "../sync/fixture.ts";
 
 async function filesIn(folder: string, ending: string) {
   const names = (await readdir(folder, { recursive: true })).filter((name) => name.endsWith(ending));

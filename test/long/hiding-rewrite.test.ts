@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { expect } from "vitest";
 import { duck } from "../harness/lake-reader.ts";
 import { filesHolding } from "../harness/lake-search.ts";
-import { hashOf, key, kill, test } from "./rewrite-fixture.ts";
+import { hashOf, key, kill, test } from "../sync/rewrite-fixture.ts";
 
 test("one more column is excluded, and then another, and the rest of the history stays", async ({
   configure,
