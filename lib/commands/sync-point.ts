@@ -5,11 +5,12 @@ import { hasCode } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
 import { type TimedPosition, timeAfter } from "../core/source.ts";
 import { isScheduled, isSyncPointDue, wouldDropOthers } from "../engine/plan/round.ts";
-import { listHeads } from "../log/heads.ts";
+import { highestAnnounced, listHeads } from "../log/heads.ts";
 import type { Manifest } from "../log/manifest.ts";
 import type { TableSummary } from "../log/summary.ts";
 import {
   type Absence,
+  absencesIn,
   appendSyncPoint,
   digestOf,
   noteOn,
@@ -115,7 +116,7 @@ async function hasReloadBegun({ store }: Lake, { source }: Series, members: Cand
   if (unsure.length === 0) return false;
   const heads = await listHeads(store, source);
   const found = await mapAtOnce(unsure, async ({ lake, entry: { sequence = 0, schemaSequence } = {} }) => {
-    if ((heads.tables.get(lake.folder)?.[0].sequence ?? 0) <= sequence) return false;
+    if (highestAnnounced(heads, lake.folder) <= sequence) return false;
     const newest = await lake.log.head(sequence, schemaSequence).catch(unlessDamaged);
     return (newest?.state.generation.firstSequence ?? 0) > sequence;
   });
@@ -159,6 +160,5 @@ function reportOn(
 ): SyncPointReport {
   const { source, mode, at, sequence } = point;
   const tables = Object.fromEntries(point.tables.map(({ table, version }) => [table, version]));
-  const leftOut = Object.fromEntries(point.leftOut.map(({ table, reason }) => [table, reason]));
-  return { source, mode, at, sequence, tables, leftOut };
+  return { source, mode, at, sequence, tables, leftOut: absencesIn(point) };
 }

@@ -32,9 +32,14 @@ export async function listHeads(store: Store, source: string): Promise<Heads> {
   return heads;
 }
 
+/** 0 if there is none. */
+export function highestAnnounced(heads: Heads, folder: string): number {
+  return heads.tables.get(folder)?.[0].sequence ?? 0;
+}
+
 /** Whether a table's entry in the summary still tells all that there is to do in the lake. */
 export function isAsSummarized(heads: Heads, folder: string, sequence: number): boolean {
-  return (heads.tables.get(folder)?.[0].sequence ?? 0) <= sequence && !heads.requested.has(folder);
+  return highestAnnounced(heads, folder) <= sequence && !heads.requested.has(folder);
 }
 
 /** All but the highest. What cannot be deleted is left to the next run. */

@@ -99,8 +99,11 @@ export function digestOf(contents: { tables: Omit<TableVersion, "rowsChanged">[]
 }
 
 export function noteOn(point: SyncPoint): SyncPointNote {
-  const leftOut = Object.fromEntries(point.leftOut.map(({ table, reason }) => [table, reason]));
-  return { sequence: point.sequence, at: point.at, digest: digestOf(point), leftOut };
+  return { sequence: point.sequence, at: point.at, digest: digestOf(point), leftOut: absencesIn(point) };
+}
+
+export function absencesIn({ leftOut }: Pick<SyncPoint, "leftOut">): Record<string, Absence> {
+  return Object.fromEntries(leftOut.map(({ table, reason }) => [table, reason]));
 }
 
 /** Undefined when there is none with that number, or it is damaged. */
@@ -142,7 +145,7 @@ export async function appendSyncPoint(
       ...contents,
     };
     // No manifest may be announced to show that the summary's note is outdated. See heads.ts.
-    if (point && newest && !isDeepStrictEqual(noteOn(point).leftOut, noteOn(newest).leftOut)) {
+    if (point && newest && !isDeepStrictEqual(absencesIn(point), absencesIn(newest))) {
       await store.overwrite(syncPointHeadPath(series, sequence), new Uint8Array());
     }
     if (point && (await store.createIfAbsent(path, seal(point))) === "created") {

@@ -3,7 +3,7 @@ import type { SyncResult } from "../commands/sync.ts";
 import type { TableReport } from "../commands/sync-report.ts";
 import { unlimited } from "../core/budget.ts";
 import { type Deadline, deadlineAfter, minuteMs } from "../core/runtime.ts";
-import type { Task } from "./backend.ts";
+import type { Lease, Task } from "./backend.ts";
 import { connectionShares, workerPool } from "./fan-out.ts";
 import { type Shift, syncWhatIsSmall } from "./tick.ts";
 import { jobTurn, syncTurn } from "./turns.ts";
@@ -84,7 +84,7 @@ class Worker {
   }
 
   /** Rounds that race can each win some of the tables. A holder that takes too long may have died, and is not waited for. */
-  async #awaitTurnAtRound(): Promise<{ release(): Promise<void> } | undefined> {
+  async #awaitTurnAtRound(): Promise<Lease | undefined> {
     const { app, fanOut } = this.#shift;
     const end = deadlineAfter(app.lake.runtime, roundPatienceMs, this.#end);
     for (; !end.passed(); await app.lake.runtime.sleep(patienceMs[0])) {
