@@ -1,14 +1,31 @@
-import { existsSync, readdirSync, rmSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
+import { resolve } from "node:path";
 import { build } from "esbuild";
-import { trim } from "./trim.mjs";
+import { codePagesOnFirstUse, expectStubsUsed, trim } from "./trim.mjs";
 
-const entryPoints = Object.entries({
-  functions: "functions/app.ts",
-  cli: "lib/cli/main.ts",
-  thread: "lib/lanes/thread.ts",
-})
-  .filter(([, file]) => existsSync(file))
-  .map(([out, file]) => ({ out, in: file }));
+/** `core` is what each loads in any case. */
+const programs = [
+  { out: "functions", in: "functions/app.ts", core: "functions/app.ts" },
+  { out: "cli", in: "lib/cli/main.ts", core: "lib/cli/program.ts" },
+  { out: "thread", in: "lib/lanes/thread.ts", core: "lib/lanes/thread.ts" },
+];
+
+/**
+ * Modules share a chunk only if the very same import()s reach them, and each chunk costs a start about a millisecond.
+ * So every import() of the project's own code is made to reach all of the core.
+ */
+const inOneChunk = (core) => ({
+  name: "in-one-chunk",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\.ts$/ }, ({ kind, path, resolveDir }) =>
+      kind === "dynamic-import" ? { path: resolve(resolveDir, path), namespace: "with-core" } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "with-core" }, ({ path }) => ({
+      contents: `import ${JSON.stringify(resolve(core))}; export * from ${JSON.stringify(path)};`,
+      resolveDir: ".",
+    }));
+  },
+});
 
 /** To import a CommonJS package, Node first scans all its text for exports. To require it takes no scan. */
 const required = {
@@ -25,37 +42,40 @@ const required = {
 };
 
 // A few bundled chunks start several times faster than thousands of files in node_modules.
-const { metafile } = await build({
-  entryPoints,
-  outdir: "dist",
-  chunkNames: "chunks/[name]-[hash]",
-  assetNames: "chunks/[name]-[hash]",
-  bundle: true,
-  splitting: true,
-  format: "esm",
-  platform: "node",
-  target: "node20",
-  // The Functions worker supplies the first; the others find files beside their own code.
-  external: ["@azure/functions-core", "compress-utils", "parquet-wasm", "roaring-wasm"],
-  // It is a copy of Node's streams, for browsers.
-  alias: { "readable-stream": "node:stream" },
-  plugins: [required, trim],
-  metafile: true,
-  // Nothing sends a form, and Azure's libraries would load all of Node's fetch client just to ask whether a body is one.
-  define: { FormData: "undefined" },
-  // Less text to read at each start. Names stay, for stack traces.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  lineLimit: 240,
-  banner: {
-    js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
-  },
-  logLevel: "warning",
-});
+const bundle = ({ core, ...entry }) =>
+  build({
+    entryPoints: [entry],
+    outdir: "dist",
+    chunkNames: "chunks/[name]-[hash]",
+    assetNames: "chunks/[name]-[hash]",
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    // The Functions worker supplies the first; the others find files beside their own code.
+    external: ["@azure/functions-core", "compress-utils", "parquet-wasm", "roaring-wasm"],
+    // It is a copy of Node's streams, for browsers.
+    alias: { "readable-stream": "node:stream" },
+    plugins: [required, trim, codePagesOnFirstUse, inOneChunk(core)],
+    metafile: true,
+    // Nothing sends a form, and Azure's libraries would load all of Node's fetch client just to ask whether a body is one.
+    define: { FormData: "undefined" },
+    // Less text to read at each start. Names stay, for stack traces.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 240,
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
+    logLevel: "warning",
+  });
+const built = await Promise.all(programs.map(bundle));
+expectStubsUsed(built.flatMap(({ metafile }) => Object.keys(metafile.inputs)));
 
 // Chunks of earlier builds would be deployed too. The current ones stay, since a running test may be loading them.
 for (const file of readdirSync("dist/chunks").map((name) => `dist/chunks/${name}`)) {
-  if (!metafile.outputs[file]) rmSync(file);
+  if (!built.some(({ metafile }) => metafile.outputs[file])) rmSync(file);
 }
 
 // The status page, which the HTTP function serves as one document.

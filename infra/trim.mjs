@@ -1,5 +1,7 @@
 // Keeps what Tidemark never runs, or seldom needs, out of the code that every start has to load.
-import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { build } from "esbuild";
 
 /** By the end of the path of the file that each replaces. `only({…})` throws when it is asked for any other member. */
 const stubs = {
@@ -20,19 +22,57 @@ const only = (stub) => `const only = (members) => new Proxy(members, { get(_, na
   throw new Error("infra/trim.mjs left ${stub} out of this build, but it was asked for " + String(name) + ".");
 } });`;
 
+const endingIn = (file) => new RegExp(`${file.replaceAll("/", ".")}$`);
+
+/** Takes the paths of all files that were bundled. */
+export function expectStubsUsed(inputs) {
+  const unused = Object.keys(stubs).find((stub) => !inputs.some((path) => endingIn(stub).test(path)));
+  if (unused) throw new Error(`Nothing matches ${unused}: check what this version of the library loads and calls.`);
+}
+
 export const trim = {
   name: "trim",
   setup(bundler) {
-    function replace(file, load) {
-      const filter = new RegExp(`${file.replaceAll("/", ".")}$`);
-      bundler.onLoad({ filter }, load);
-      bundler.onEnd(({ metafile }) => {
-        if (!metafile || Object.keys(metafile.inputs).some((path) => filter.test(path))) return;
-        throw new Error(`Nothing matches ${file}: check what this version of the library loads and calls.`);
-      });
+    for (const [stub, code] of Object.entries(stubs)) {
+      bundler.onLoad({ filter: endingIn(stub) }, () => ({ contents: only(stub) + code }));
     }
-    for (const [stub, code] of Object.entries(stubs)) replace(stub, () => ({ contents: only(stub) + code }));
-    // Tables of double-byte code pages are required on first use, and so can be files of their own.
-    replace("iconv-lite/encodings/tables/.*json", ({ path }) => ({ contents: readFileSync(path), loader: "copy" }));
+    // The driver wants one function of it, and would load Azure's HTTP library with that.
+    bundler.onResolve({ filter: /^@azure.core-auth$/ }, ({ path, importer }) => {
+      if (!/node_modules.tedious.lib/.test(importer)) return undefined;
+      return { path: join(dirname(createRequire(importer).resolve(path)), "tokenCredential.js") };
+    });
+  },
+};
+
+/** Code pages are needed only for `varchar` outside ASCII, and then in the middle of a row, where no import can be awaited. */
+export const codePagesOnFirstUse = {
+  name: "code-pages",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^iconv-lite$/ }, ({ resolveDir }) => ({
+      // The driver has a version of its own.
+      path: /node_modules.tedious/.test(resolveDir) ? "driver-code-pages.cjs" : "code-pages.cjs",
+      namespace: "first-use",
+      pluginData: resolveDir,
+    }));
+    bundler.onLoad({ filter: /./, namespace: "first-use" }, ({ path, pluginData }) => ({
+      contents: `for (const name of ["decode", "encode"]) exports[name] = (...input) => require("${path}")[name](...input);`,
+      pluginData,
+    }));
+    bundler.onResolve({ filter: /./, namespace: "first-use" }, ({ path, pluginData }) => ({
+      path,
+      namespace: "own-file",
+      pluginData,
+    }));
+    bundler.onLoad({ filter: /./, namespace: "own-file" }, async ({ pluginData: resolveDir }) => {
+      const stdin = { contents: 'export { decode, encode } from "iconv-lite";', resolveDir };
+      const { outputFiles } = await build({
+        stdin,
+        bundle: true,
+        platform: "node",
+        minifyWhitespace: true,
+        write: false,
+      });
+      return { contents: outputFiles[0].contents, loader: "copy" };
+    });
   },
 };

@@ -2,9 +2,9 @@ import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { build } from "esbuild";
 import { expect, test } from "vitest";
-import { trim } from "../../infra/trim.mjs";
+import { expectStubsUsed, trim } from "../../infra/trim.mjs";
 
-const bundle = (contents: string, options = {}) =>
+const bundle = (contents: string) =>
   build({
     stdin: { contents, resolveDir: resolve("node_modules") },
     bundle: true,
@@ -14,7 +14,6 @@ const bundle = (contents: string, options = {}) =>
     // The real credentials are never made here.
     external: ["@azure/identity"],
     plugins: [trim],
-    ...options,
   });
 
 const exporter = "./@azure/monitor-opentelemetry-exporter/dist/esm";
@@ -44,6 +43,6 @@ test.for([
   );
 });
 
-test("the build fails when a file that it replaces is no longer loaded", async () => {
-  await expect(bundle("", { metafile: true })).rejects.toThrow("Nothing matches applicationinsights/out/src/main.js");
+test("the build fails when a file that it replaces is no longer loaded", () => {
+  expect(() => expectStubsUsed(["lib/cli/main.ts"])).toThrow("Nothing matches applicationinsights/out/src/main.js");
 });

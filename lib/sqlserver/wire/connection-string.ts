@@ -72,7 +72,8 @@ function addressOf(keywords: Keywords, refuse: Refuse): Pick<ConnectionSettings,
   }
   if (/^(tcp:)?[\w.-]+:\d+$/i.test(address)) refuse("has a colon before its port", "Use a comma: Server=HOST,PORT.");
 
-  const match = /^(?:tcp:\s*)?([\p{L}\d_.:()[\]-]+)(?:\\([\p{L}\d_$#-]+))?(?:\s*,\s*(\d+))?$/iu.exec(address);
+  const bare = address.replace(/^tcp:\s*/i, "");
+  const match = /^([\p{L}\d_.:()[\]-]+)(?:\\([\p{L}\d_$#-]+))?(?:\s*,\s*(\d+))?$/u.exec(bare);
   const [, host, instance = keywords.instance, port = keywords.port] =
     match ?? refuse("has a server that is not HOST, HOST,PORT or HOST\\INSTANCE");
   const server = /^(\.|\(local\))$/i.test(host) ? "localhost" : host.replace(/^\[(.*)\]$/, "$1");
