@@ -50,7 +50,7 @@ export class Invocation {
   }
 
   async app(options?: AppOptions): Promise<App> {
-    this.#app ??= await openApp(this.surroundings.env, { ...this.appOptions(), ...options });
+    this.#app ??= await openApp(this.surroundings.env, { isMainThreadALane: true, ...this.appOptions(), ...options });
     return this.#app;
   }
 

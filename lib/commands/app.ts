@@ -56,6 +56,8 @@ export interface AppOptions {
   connection?: Omit<DatabaseOptions, "maxConnections" | "loginWait">;
   /** The most threads, and the fewest rows that are worth one. A store, a clock or a connector of the caller's rules them out. */
   lanes?: { threads?: number; fromRows?: number };
+  /** For a command, which has no requests to answer and no timer to keep while it reads. */
+  isMainThreadALane?: boolean;
   /** Ends the wait for a database that is waking, and the retries of one that is down. */
   loginDeadline?: Deadline;
   reasonToAbandon?: DatabaseOptions["reasonToAbandon"];
@@ -148,7 +150,10 @@ export function appSource(
     const { stallMs, streamStallMs } = connection ?? {};
     return { settings: configuration.connection(), stallMs, streamStallMs };
   };
-  const lanes = canMove && threads && threads.most > 1 ? new Lanes(threads, database, laneConnection) : undefined;
+  const lanes =
+    canMove && threads && threads.most > 1
+      ? new Lanes(threads, database, laneConnection, options.isMainThreadALane ? source : undefined)
+      : undefined;
   const lanesFor = (rows: number) => (rows >= (options.lanes?.fromRows ?? rowsWorthAThread) ? lanes : undefined);
   const onLane: OnLane = (work, lake, input, controls) =>
     lanesFor(controls.rows)?.run(work, lake, input, controls) ?? work.run(source, lake, input, controls);

@@ -2,6 +2,7 @@ import { AsyncResource } from "node:async_hooks";
 import { hasCode, TidemarkError } from "../core/errors.ts";
 import { reserveMemory } from "../core/memory.ts";
 import type { Place } from "../core/places.ts";
+import type { Source } from "../core/source.ts";
 import type { LaneControls, LaneOptions, LaneWork } from "../log/lane-work.ts";
 import type { TableLake } from "../log/table-lake.ts";
 import type { Database } from "../sqlserver/wire/database.ts";
@@ -23,16 +24,23 @@ let lanesOpened = 0;
 export class Lanes {
   readonly #idle = new Set<Lane>();
   readonly #reading = new Set<Lane>();
+  #isBusyHere = false;
 
   constructor(
     private readonly threads: Threads,
     private readonly database: () => Database,
     private readonly connection: () => Omit<LaneConnection, "lane">,
+    /** With it the main thread is the first lane, which saves starting a thread and logging in. */
+    private readonly sourceHere?: Source,
   ) {}
 
   async run<Input, Output>(work: LaneWork<Input, Output>, lake: TableLake, input: Input, options: LaneOptions) {
+    const { sourceHere } = this;
+    if (sourceHere && !this.#isBusyHere && !options.isCallerBusy) {
+      return this.#runHere(options, (controls) => work.run(sourceHere, lake, input, controls));
+    }
     const order = { work: work.name, input, table: { source: lake.source, name: lake.table, folder: lake.folder } };
-    if (!work.readsSource) return (await supervise(this.threads.idlest(), order, lake, options)) as Output;
+    if (!work.readsSource) return (await supervise(this.#idlestThread(), order, lake, options)) as Output;
 
     const connection = this.connection();
     // Nothing is awaited between the choice of a thread and the start of its job, or all would choose the same.
@@ -56,13 +64,32 @@ export class Lanes {
   }
 
   warmUp(count: number): void {
-    for (let lane = 0; lane < Math.min(count, this.threads.most); lane++) {
+    for (let lane = this.#lanesHere; lane < Math.min(count, this.threads.most); lane++) {
       // A failure is met again by the work.
-      this.threads
-        .idlest()
+      this.#idlestThread()
         .run("warmUp", undefined)
         .catch(() => {});
     }
+  }
+
+  async #runHere<Output>(options: LaneControls, run: (controls: LaneControls) => Promise<Output>): Promise<Output> {
+    this.#isBusyHere = true;
+    let isFree = false;
+    const onReadEnded = (): void => {
+      if (isFree) return;
+      isFree = true;
+      this.#isBusyHere = false;
+      options.onReadEnded?.();
+    };
+    return run({ ...options, onReadEnded }).finally(onReadEnded);
+  }
+
+  get #lanesHere(): number {
+    return this.sourceHere ? 1 : 0;
+  }
+
+  #idlestThread(): Thread {
+    return this.threads.idlest(this.threads.most - this.#lanesHere);
   }
 
   #takeIdle(): Lane | undefined {
@@ -70,14 +97,14 @@ export class Lanes {
     // A thread that only waits for the lake has its core to spare.
     const lane =
       usable.find((idle) => ![...this.#reading].some(({ thread }) => thread === idle.thread)) ??
-      usable.find((idle) => idle.thread === this.threads.idlest());
+      usable.find((idle) => idle.thread === this.#idlestThread());
     if (lane) this.#idle.delete(lane);
     lane?.place.withdrawOffer();
     return lane;
   }
 
   #open(place: Place): Lane {
-    const lane = { number: lanesOpened++, thread: this.threads.idlest(), place };
+    const lane = { number: lanesOpened++, thread: this.#idlestThread(), place };
     lane.thread.exited.then(() => this.#close(lane));
     return lane;
   }

@@ -24,6 +24,8 @@ export interface LaneOptions extends LaneControls {
   rows: number;
   /** The run is allowed one connection, so the lane's takes the place of its own. */
   isOnlyLane?: boolean;
+  /** It has rows of its own to work on meanwhile, so its thread is no lane. */
+  isCallerBusy?: boolean;
 }
 
 /** Starting a thread, logging in and warming up take as long as reading about this many rows. */

@@ -2,7 +2,8 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Writable } from "node:stream";
 import type { Worker } from "node:worker_threads";
-import { expect, onTestFinished } from "vitest";
+import fc from "fast-check";
+import { describe, expect, onTestFinished } from "vitest";
 import { runProgram } from "../../lib/cli/program.ts";
 import { openApp } from "../../lib/commands/app.ts";
 import { sync as syncApp } from "../../lib/commands/sync.ts";
@@ -27,11 +28,12 @@ const test = standInTest.extend({
     await use(threads);
     process.off("worker", add);
   },
+  isMainThreadALane: false,
   /** Runs a command that leaves all it can to lanes. */
-  inLanes: ({ env, folder, appUser }, use) =>
+  inLanes: ({ env, folder, appUser, isMainThreadALane }, use) =>
     use(async (...args: string[]) => {
       await appUser.updateGrants();
-      return runCommand([...args, "--json"], env, { cwd: folder, lanes });
+      return runCommand([...args, "--json"], env, { cwd: folder, lanes, isMainThreadALane });
     }),
   /** Runs `sync` without the command line. */
   syncInLanes: ({ env, folder, appUser }, use) =>
@@ -162,21 +164,56 @@ test("lanes erase rows and drop a hidden column", async ({ database, configure, 
   expect(await lake.count("dbo.t")).toBe(29);
 });
 
-test.for([1, 2, 3])(
-  "lanes and the main thread keep to %i connections together",
-  async (connections, { database, folder, inLanes, appUser, lake }) => {
-    const names = ["dbo.a", "dbo.b", "dbo.c"];
-    await database.run(names.map((name) => filled(name, 300)).join(""));
-    const source = { connections, tables: { "dbo.*": { rangeRows: 100 } } };
-    await writeFile(join(folder, "tidemark.yaml"), JSON.stringify({ sources: { [database.name]: source } }));
-    await appUser.updateGrants();
-    await database.run("EXEC standin.reset_counters");
-    expect((await inLanes("sync")).status).toBe(0);
-    const [{ peakConnections }] = await database.query("EXEC standin.counters");
-    expect(peakConnections).toBeLessThanOrEqual(connections);
-    for (const name of names) expect(await lake.count(name)).toBe(300);
-  },
-);
+describe.for([false, true])("where the main thread is a lane: %s", (isMainThreadALane) => {
+  test.override({ isMainThreadALane });
+
+  test.for([1, 2, 3])(
+    "lanes and the main thread keep to %i connections together",
+    async (connections, { database, folder, inLanes, appUser, lake }) => {
+      const names = ["dbo.a", "dbo.b", "dbo.c"];
+      await database.run(names.map((name) => filled(name, 300)).join(""));
+      const source = { connections, tables: { "dbo.*": { rangeRows: 100 } } };
+      await writeFile(join(folder, "tidemark.yaml"), JSON.stringify({ sources: { [database.name]: source } }));
+      await appUser.updateGrants();
+      await database.run("EXEC standin.reset_counters");
+      expect((await inLanes("sync")).status).toBe(0);
+      const [{ peakConnections }] = await database.query("EXEC standin.counters");
+      expect(peakConnections).toBeLessThanOrEqual(connections);
+      for (const name of names) expect(await lake.count(name)).toBe(300);
+    },
+  );
+
+  test.for([1, 2, 3, 4])(
+    "random tables arrive whole through lanes whose connections break, with seed %i",
+    async (seed, { database, configure, inLanes, tidemark, lake, threads }) => {
+      const table = fc.record({
+        values: fc.array(fc.option(fc.string({ unit: "grapheme", maxLength: 9 })), { minLength: 30, maxLength: 200 }),
+        rangeRows: fc.integer({ min: 5, max: 25 }),
+        cutAfter: fc.integer({ min: 0, max: 3 }),
+      });
+      const tables = fc.sample(table, { seed, numRuns: 2 }).map((it, index) => ({ ...it, name: `dbo.t${index}` }));
+      for (const { name, values } of tables) {
+        const literal = (v) => (v === null ? "NULL" : `N'${v.replaceAll("'", "''")}'`);
+        const rows = values.map((v, id) => `(${id}, ${literal(v)})`);
+        await database.run(`${trackedTable(name, "id int PRIMARY KEY, v nvarchar(40)")} INSERT ${name} VALUES ${rows}`);
+      }
+      await configure(Object.fromEntries(tables.map(({ name, rangeRows }) => [name, { rangeRows }])));
+      for (const [index, { cutAfter }] of tables.entries()) {
+        await database.run(`EXEC standin.cut_after ${cutAfter}, @containing = '[v] FROM [dbo].[t${index}]'`);
+      }
+
+      expect((await inLanes("sync")).status).toBe(0);
+      expect(await database.query("EXEC standin.counters")).toMatchObject([{ pendingFaults: 0 }]);
+      expect(threads).toHaveLength(isMainThreadALane ? 1 : 2);
+      for (const { name, values } of tables) {
+        const rows = (await lake.rows(name)).toSorted((a, b) => a.id - b.id);
+        expect(rows).toEqual(values.map((v, id) => ({ id, v })));
+      }
+      expect((await inLanes("verify")).status).toBe(0);
+      expect((await tidemark("verify")).status).toBe(0);
+    },
+  );
+});
 
 test("an error in a lane keeps its code and remedy, and one that may pass is tried again", async ({
   database,
@@ -226,7 +263,8 @@ test("a signal ends a lane's stalled read, and says why", async ({ database, env
   await database.run("EXEC standin.stall_after 2, @containing = 'FROM [dbo].[t]'");
   const [stop, lines] = [new AbortController(), []];
   const output = new Writable({ write: (line, _, done) => done(void lines.push(line)) });
-  const surroundings = { env, stdout: output, stderr: output, stop: stop.signal, app: { cwd: folder, lanes } };
+  const app = { cwd: folder, lanes, isMainThreadALane: false };
+  const surroundings = { env, stdout: output, stderr: output, stop: stop.signal, app };
   const running = runProgram(["sync"], surroundings);
   await untilStalled(database);
   stop.abort("SIGINT");

@@ -1,4 +1,5 @@
 import { PassThrough } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import type { Connection } from "tedious";
 import { TidemarkError } from "../../core/errors.ts";
 import { divertResponse, type Token, watchTokens } from "./seam.ts";
@@ -51,6 +52,8 @@ export class Exchange {
         this.askForMore();
         yield [portion];
         this.message.dropTaken();
+        // Node would read megabytes before its next turn, and each step of a file's write or a commit waits for one.
+        if (!isLast) await setImmediate();
       }
     } finally {
       clearTimeout(this.stallTimer);
