@@ -154,8 +154,25 @@ function matchesIn({ digester, byDigest, hints }: Group, texts: Vector[], rows: 
 export function textsOf(column: Column, parts: Vector[], rows: number): Vector {
   const types = fieldsOf(column).map(({ type }) => type);
   if (types.length === 1 && types[0] === "string" && !isClock(column)) return parts[0];
+  // Most keys are such, and every row of the table passes here.
+  if (types.length === 1 && (types[0] === "integer" || types[0] === "long")) return digitsOf(types[0], parts[0], rows);
   const textAt = (row: number): string[] => types.map((type, part) => cellText(type, cellAt(type, parts[part], row)));
   return textVector(Array.from({ length: rows }, (_, row) => plainText(column, textAt(row))));
+}
+
+const comma = 0x2c;
+
+/** With no string for each row. */
+function digitsOf(type: "integer" | "long", { values: { buffer, byteOffset } }: Vector, rows: number): Vector {
+  const numbers = new (type === "long" ? BigInt64Array : Int32Array)(buffer as ArrayBuffer, byteOffset, rows);
+  const [text, offsets] = [new TextEncoder().encode(numbers.join()), new Int32Array(rows + 1)];
+  let end = 0;
+  for (let at = 0, row = 1; at < text.length; at++) {
+    if (text[at] === comma) row++;
+    else text[end++] = text[at];
+    offsets[row] = end;
+  }
+  return { values: text.subarray(0, end), offsets };
 }
 
 /** From the `cellText` of each part. */
