@@ -1,4 +1,4 @@
-import type { Batch, Field } from "../core/batch.ts";
+import type { Batch, Field, Ownership } from "../core/batch.ts";
 import type { Budget, Done, Unfinished } from "../core/budget.ts";
 import type { ChangeStream } from "../log/change-stream.ts";
 import type { KeyBounds } from "../rows/key-bounds.ts";
@@ -89,7 +89,7 @@ export interface PinnedFile {
 
 export interface PinnedFileReader {
   /** Every row, masked or not. Each batch comes with the number of its first row. */
-  rows(fields: Field[]): AsyncIterable<[Batch, number]>;
+  rows(fields: Field[], ownership?: Ownership): AsyncIterable<[Batch, number]>;
   /** The rows that are not in the version, or the mask that the file was saved with. */
   mask(): Promise<RowSet>;
   /** The same file with another mask, to be saved. The table itself does not change. */

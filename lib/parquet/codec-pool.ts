@@ -18,12 +18,9 @@ export function inThreadPool(): CodecPool {
 }
 
 export function workerPool(threads: Threads): CodecPool {
-  const here = inThreadPool();
   return async (job, input, moved) => {
     // The caller needs a core too.
     const thread = threads.idlest(threads.most - 1);
-    // A lane has no time to spare. Only the library, which can give up for good, is kept off this thread.
-    if (job === "decodeRows" && thread.runs("work")) return (await here(job, input)) as never;
     // Once a thread has moved any buffer away, V8 checks every array access on it, which slows decoding by a sixth.
     const tooLargeToCopy = moved?.filter(({ byteLength }) => byteLength > limits.batchBytes);
     const reply = (await thread.run("codec", { job, input }, { moved: tooLargeToCopy })) as Reply;

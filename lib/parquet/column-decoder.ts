@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { type LakeType, lengthBytes } from "../core/batch.ts";
 import { copyBytes, joined, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
-import { type Plain, plainVector, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
+import { type Plain, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
 import { bitsOf } from "../rows/vectors.ts";
 import type { Allocate, ChunkPages } from "./chunk-reader.ts";
 import { countBelow } from "./excerpts.ts";
@@ -61,10 +61,23 @@ export function decodeColumn(
   }
   const all = pieces.length === 1 ? pieces[0] : joined(pieces);
   const bytes = type === "boolean" ? bitsOf(all) : all;
-  const plain = { type, rows: rows.length, count, bytes, validity: count < rows.length ? validity : undefined };
-  // A length of 128 or more is no UTF-8 itself.
-  if (type !== "string" || isUtf8(bytes) || isUtf8(plainVector(plain).values)) return plain;
-  throw new Error(`a value of ${part.column.name} is not UTF-8`);
+  if (type === "string" && !holdsUtf8(bytes, count)) throw new Error(`a value of ${part.column.name} is not UTF-8`);
+  return { type, rows: rows.length, count, bytes, validity: count < rows.length ? validity : undefined };
+}
+
+/** A length of 128 or more is no UTF-8 itself, so the lengths are taken out for a second look. */
+function holdsUtf8(plain: Uint8Array, count: number): boolean {
+  if (isUtf8(plain)) return true;
+  const [view, lengths] = [viewOf(plain), startsOf(count)];
+  for (let index = 0, at = 0; index < count; at += lengthBytes + lengths[index++]) {
+    lengths[index] = view.getInt32(at, true);
+    view.setInt32(at, 0);
+  }
+  const isValid = isUtf8(plain);
+  for (let index = 0, at = 0; index < count; at += lengthBytes + lengths[index++]) {
+    view.setInt32(at, lengths[index], true);
+  }
+  return isValid;
 }
 
 function shifted(rows: Int32Array, first: number): Int32Array {
@@ -115,10 +128,10 @@ function valuesAt(
   const [source, width, last] = [viewOf(bytes), plainWidth(type), places.length - 1];
   if (type === "boolean") return bitsAt(source, places);
   const isOneRun = !isDictionary && places[last] - places[0] === last;
-  if (width && !isOneRun) return fixedAt(source, width, places);
+  if (width && !isOneRun) return fixedAt(source, width, places, allocate);
   if (width) return copyOf(bytes, places[0] * width, (places[last] + 1) * width, allocate);
-  if (starts) return variableAt(source, lookedUp(starts, places));
-  if (!isOneRun) return variableAt(source, startsAt(bytes, places, startsOf(places.length)));
+  if (starts) return variableAt(source, lookedUp(starts, places), allocate);
+  if (!isOneRun) return variableAt(source, startsAt(bytes, places, startsOf(places.length)), allocate);
   const [from, to] = startsAt(bytes, Int32Array.of(places[0], places[last] + 1), startsOf(2));
   return copyOf(bytes, from, to, allocate);
 }
@@ -165,8 +178,8 @@ function lookedUp(starts: Int32Array, indexes: Int32Array): Int32Array {
   return indexes;
 }
 
-function variableAt(source: DataView, starts: Int32Array): Uint8Array {
-  const values = new Uint8Array(variableBytes(source, starts));
+function variableAt(source: DataView, starts: Int32Array, allocate: Allocate): Uint8Array {
+  const values = allocate(variableBytes(source, starts));
   copyVariable(source, starts, viewOf(values));
   return values;
 }
@@ -187,8 +200,8 @@ function copyVariable(source: DataView, starts: Int32Array, target: DataView): v
   }
 }
 
-function fixedAt(source: DataView, width: number, places: Int32Array): Uint8Array {
-  const values = new Uint8Array(width * places.length);
+function fixedAt(source: DataView, width: number, places: Int32Array, allocate: Allocate): Uint8Array {
+  const values = allocate(width * places.length);
   const target = viewOf(values);
   for (let index = 0; index < places.length; index++)
     copyBytes(source, width * places[index], width, target, width * index);

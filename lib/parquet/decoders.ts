@@ -15,17 +15,21 @@ export class Decoders {
   private readonly free: SharedArrayBuffer[] = [];
   private unallocated = jobsForEachThread * Math.min(mostThreads, availableParallelism() - 1);
 
-  constructor(private readonly pool: CodecPool) {}
+  constructor(
+    private readonly pool: CodecPool,
+    readonly hasSpareCore: () => boolean,
+  ) {}
 
-  /** It has done with the pages by the time that it returns its promise. Only a heavy read is worth a thread. */
-  async decode(parts: ChunkPages[], window: Window, isHeavy: boolean, allocate?: Allocate): Promise<Batch[]> {
+  /** It has done with the pages by the time that it returns its promise. */
+  async decode(parts: ChunkPages[], window: Window, mayUseThread: boolean, allocate?: Allocate): Promise<Batch[]> {
     const bytes = totalLength(parts.flatMap(({ dictionary, pages }) => [dictionary, pages]));
+    // The library can give up for good, so it is kept off this thread whatever the others are doing.
     if (parts.some(({ isForeign }) => isForeign)) {
       const memory = new ArrayBuffer(bytes);
       const copies = copiedInto(memory, parts);
       return this.pool("decodeForeignRows", [copies, window], [memory]);
     }
-    const shared = isHeavy && bytes <= limits.batchBytes ? this.take() : undefined;
+    const shared = mayUseThread && bytes <= limits.batchBytes && this.hasSpareCore() ? this.take() : undefined;
     if (!shared) return batchesOf(decodeRows(parts, window, allocate), window);
     const copies = copiedInto(shared, parts);
     const decoding = this.pool("decodeRows", [copies, window]);
@@ -35,7 +39,7 @@ export class Decoders {
   /** Starts a thread, if there is a core for one. A failure is met again by the read. */
   warmUp(): void {
     const nothing = { types: [], offset: 0, rows: 0, batchRows: 0 };
-    if (this.unallocated + this.free.length > 0) this.pool("decodeRows", [[], nothing]).catch(() => {});
+    if (this.hasSpareCore()) this.pool("decodeRows", [[], nothing]).catch(() => {});
   }
 
   private take(): SharedArrayBuffer | undefined {

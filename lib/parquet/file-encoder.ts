@@ -1,8 +1,8 @@
 import { type Batch, type Field, totalRows } from "../core/batch.ts";
+import { plainValues } from "../rows/plain-values.ts";
 import { ChunkBuilder } from "./chunk-builder.ts";
 import { type Column, columnOf } from "./column-types.ts";
 import { encodeFooter, magic, type RowGroup } from "./file-metadata.ts";
-import { plainValues } from "./plain-values.ts";
 
 /** A compacted file has one to two million rows. A lower limit would cut a small row group off its end. */
 const rowGroupRows = 2 * 1024 * 1024;

@@ -3,7 +3,7 @@ import { type Batch, type Batches, limits, totalRows } from "../core/batch.ts";
 import { joined } from "../rows/bytes.ts";
 import { bitAt } from "../rows/cells.ts";
 import { type Plain, plainOf, plainVector } from "../rows/plain-vector.ts";
-import { mostBytesOf } from "./rows-decoder.ts";
+import { vectorBytes } from "./rows-decoder.ts";
 
 /** Joins small batches that have the plain layout, and passes others on. */
 export async function* gathered(batches: Batches, batchRows: number): Batches {
@@ -11,7 +11,7 @@ export async function* gathered(batches: Batches, batchRows: number): Batches {
   let [rows, bytes] = [0, 0];
   for await (const batch of batches) {
     const columns = batch.vectors.flatMap((vector) => plainOf(vector) ?? []);
-    const more = columns.length > 0 ? mostBytesOf(columns) : limits.batchBytes;
+    const more = columns.length > 0 ? vectorBytes(columns) : limits.batchBytes;
     if (held.length > 0 && (rows + batch.rows > batchRows || bytes + more > limits.batchBytes / 2)) {
       yield joinedBatch(held.splice(0));
       [rows, bytes] = [0, 0];

@@ -29,7 +29,8 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
   const writing = new MemoryShare({ total: 64 * mebibyte, most: 32 * mebibyte, least: 4 * mebibyte });
   const limits = () => ({ memoryBytes: writing.bytes(), bytes: writing.bytes() * rowGroupPerMemory });
   const reading = new MemoryShare({ total: 16 * mebibyte, most: 16 * mebibyte, least: 2 * mebibyte });
-  const [decoders, memory] = [new Decoders(pool), new SpareMemory()];
+  const decoders = new Decoders(pool, () => !inThread && threads.hasSpareCore);
+  const memory = new SpareMemory();
 
   async function* read(store: Store, file: FileRef, fields: Field[], selection: Selection): Batches {
     reading.users++;

@@ -42,6 +42,7 @@ interface Plan extends Part, Pick<Window, "types" | "batchRows"> {
   decodedRowBytes: number;
   enough: ExcerptSize;
   isHeavy: boolean;
+  usesThreads: boolean;
   isScattered: boolean;
 }
 
@@ -53,12 +54,12 @@ export function readRowGroup(
   found: Found[],
   batchRows: number,
 ): Batches {
-  const plan = planOf(part, found, batchRows);
+  const plan = planOf(context, part, found, batchRows);
   const batches = decoded(context, stored, plan);
   return plan.isScattered ? gathered(batches, batchRows) : batches;
 }
 
-function planOf(part: Part, found: Found[], batchRows: number): Plan {
+function planOf({ decoders }: ReadContext, part: Part, found: Found[], batchRows: number): Plan {
   const { group, picked } = part;
   const variable = found.filter(({ type }) => type === "string" || type === "binary");
   const variableBytes = variable.reduce((sum, { column }) => sum + group.chunks[column].valueBytes, 0);
@@ -66,27 +67,28 @@ function planOf(part: Part, found: Found[], batchRows: number): Plan {
   const wanted = { from: picked?.[0] ?? 0, to: picked ? picked[picked.length - 1] + 1 : group.rows };
   const pageBytes = found.reduce((sum, { column }) => sum + group.chunks[column].uncompressedBytes, 0);
   const isHeavy = (pageBytes / group.rows) * (wanted.to - wanted.from) > heavyBytes;
+  const usesThreads = isHeavy && decoders.hasSpareCore();
   const isScattered = picked !== undefined && picked.length * scatteredBelow < wanted.to - wanted.from;
   const enough = isScattered
     ? { pageBytes: limits.batchBytes, rows: (scatteredBelow * limits.batchBytes) / decodedRowBytes }
     : { pageBytes: limits.batchBytes / 2, rows: Math.min(batchRows, limits.batchBytes / 2 / decodedRowBytes) };
   const [types, columns] = [found.map(({ type }) => type), found.map(({ column }) => column)];
-  return { ...part, types, columns, batchRows, wanted, decodedRowBytes, enough, isHeavy, isScattered };
+  return { ...part, types, columns, batchRows, wanted, decodedRowBytes, enough, isHeavy, usesThreads, isScattered };
 }
 
 async function* decoded(context: ReadContext, stored: StoredFile, plan: Plan): Batches {
   const { decoders, memory, shareBytes } = context;
   const [loan, lent] = [memory.loan(), memory.loan()];
-  const allocate = plan.ownership === "lent" && !plan.isHeavy ? lent.take : undefined;
+  const allocate = plan.ownership === "lent" && !plan.usesThreads ? lent.take : undefined;
   const readers = await stored.readersOf(plan.group, plan.columns, shareBytes(), loan.take);
   const ahead: Promise<Batch[]>[] = [];
   for await (const excerpt of excerptsOf(readers, plan.group.rows, plan.wanted, plan.enough)) {
     for (const window of windowsOf(excerpt, plan, shareBytes())) {
-      const decoding = decoders.decode(excerpt.parts, window, plan.isHeavy, allocate);
+      const decoding = decoders.decode(excerpt.parts, window, plan.usesThreads, allocate);
       // Its failure is met when its turn comes.
       decoding.catch(() => {});
       ahead.push(decoding);
-      // Threads are heard from only between turns of the event loop.
+      // Threads, lanes too, are heard from only between turns of the event loop.
       if (plan.isHeavy) await setImmediate();
       while (ahead.length > mostAhead(context, plan, excerpt, window)) {
         // It lets go of each batch as it leaves.
@@ -129,7 +131,7 @@ function windowsOf(
 /** A thread decodes some rows while the caller works on those before, if memory allows. */
 function mostAhead({ alone }: ReadContext, plan: Plan, { pageBytes }: Excerpt, { picked, rows }: Window): number {
   const isLarge = Math.max(pageBytes, (picked?.length ?? rows) * plan.decodedRowBytes) > 2 * limits.batchBytes;
-  if (!plan.isHeavy || isLarge) return 0;
+  if (!plan.usesThreads || isLarge) return 0;
   return plan.isScattered ? scatteredAhead : Number(alone());
 }
 

@@ -1,4 +1,4 @@
-import { type Batch, type LakeType, limits, type Vector } from "../core/batch.ts";
+import { type Batch, type LakeType, lengthBytes, limits, type Vector } from "../core/batch.ts";
 import { bitAt, fixedWidth } from "../rows/cells.ts";
 import { type Plain, plainVector, rowsWithValues } from "../rows/plain-vector.ts";
 import type { Allocate, ChunkPages } from "./chunk-reader.ts";
@@ -27,13 +27,16 @@ export function decodeRows(
 
 export function batchesOf(columns: Plain[], window: Window): Batch[] {
   const whole = { rows: columns[0].rows, vectors: columns.map((plain) => plainVector(plain)) };
-  const fits = whole.rows <= window.batchRows && mostBytesOf(columns) <= limits.batchBytes;
+  const fits = whole.rows <= window.batchRows && vectorBytes(columns) <= limits.batchBytes;
   return fits ? [whole] : withinLimits(whole, window);
 }
 
-/** To measure a vector exactly would lay it out, which rows on their way to another file never need. */
-export function mostBytesOf(columns: Plain[]): number {
-  return columns.reduce((sum, { type, rows, bytes }) => sum + bytes.length + rows * (fixedWidth(type) ?? 4), 0);
+/** What they would take as vectors, without laying them out. */
+export function vectorBytes(columns: Plain[]): number {
+  return columns.reduce((sum, { type, rows, count, bytes }) => {
+    const width = fixedWidth(type);
+    return sum + (width ? rows * width : bytes.length + (rows - count) * lengthBytes);
+  }, 0);
 }
 
 export function withinLimits(whole: Batch, { types, batchRows }: Window): Batch[] {

@@ -1,4 +1,4 @@
-// The library allocates each result, and collecting those costs as much as decompressing them.
+// Google's decompressor would keep the memory of the largest page for good, and hyparquet's takes 2.8 times as long.
 import { copyRun, Scratch, viewOf } from "../rows/bytes.ts";
 
 /** Bytes move a word at a time. What is copied past an element's end is overwritten by the next. */

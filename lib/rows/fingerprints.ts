@@ -1,7 +1,9 @@
-import type { Batch, Field, Vector } from "../core/batch.ts";
+import { type Batch, type Field, lengthBytes } from "../core/batch.ts";
 import type { Runtime } from "../core/runtime.ts";
 import { viewOf } from "./bytes.ts";
-import { bitAt, fixedWidth } from "./cells.ts";
+import { bitAt } from "./cells.ts";
+import { plainValues } from "./plain-values.ts";
+import { plainWidth, rowsWithValues } from "./plain-vector.ts";
 
 /**
  * 64 bits for each row, as two words side by side, over every byte of every field.
@@ -12,11 +14,14 @@ import { bitAt, fixedWidth } from "./cells.ts";
  */
 export function fingerprints(fields: Field[], batch: Batch, seed: number): Int32Array {
   const prints = new Int32Array(batch.rows * 2).fill(seed);
-  for (const [index, { type }] of fields.entries()) {
-    const vector = batch.vectors[index];
-    if (vector.offsets) addStrings(prints, vector, vector.offsets);
-    else if (type === "boolean" || type === "short") addNarrow(prints, vector, type === "boolean");
-    else addWords(prints, vector, fixedWidth(type) ?? 0);
+  for (const [index, field] of fields.entries()) {
+    const { bytes, validity } = plainValues(field, batch.vectors[index], batch.rows);
+    const rows = rowsWithValues(batch.rows, validity);
+    const width = plainWidth(field.type);
+    if (validity) addNulls(prints, validity);
+    if (width) addFixed(prints, rows, viewOf(bytes), width);
+    else if (field.type === "boolean") addBits(prints, rows, bytes);
+    else addStrings(prints, rows, viewOf(bytes), bytes.length);
   }
   return prints;
 }
@@ -25,63 +30,53 @@ export function newSeed(runtime: Runtime): number {
   return Number.parseInt(runtime.newId().slice(0, 7), 16);
 }
 
-function addNarrow(prints: Int32Array, { values, validity }: Vector, isBoolean: boolean): void {
+function addNulls(prints: Int32Array, validity: Uint8Array): void {
   for (let row = 0, rows = prints.length >> 1; row < rows; row++) {
-    const word = isBoolean ? Number(bitAt(values, row)) : values[row * 2] | (values[row * 2 + 1] << 8);
-    if (validity && !bitAt(validity, row)) addNull(prints, row);
-    else add(prints, row, word, word);
+    if (!bitAt(validity, row)) add(prints, row, 0, -1);
   }
 }
 
-function addWords(prints: Int32Array, { values, validity }: Vector, width: number): void {
-  const view = viewOf(values);
-  for (let row = 0, rows = prints.length >> 1; row < rows; row++) {
-    if (validity && !bitAt(validity, row)) addNull(prints, row);
-    else addWholeWords(prints, row, view, row * width, (row + 1) * width);
+function addBits(prints: Int32Array, rows: Int32Array, bits: Uint8Array): void {
+  for (let index = 0; index < rows.length; index++) {
+    const bit = (bits[index >> 3] >> (index & 7)) & 1;
+    add(prints, rows[index], bit, bit);
   }
 }
 
-function addStrings(prints: Int32Array, { values, validity }: Vector, offsets: Int32Array): void {
-  const view = viewOf(values);
-  const lastWordAt = values.length - 4;
-  for (let row = 0, rows = prints.length >> 1; row < rows; row++) {
-    if (validity && !bitAt(validity, row)) {
-      addNull(prints, row);
-      continue;
+function addFixed(prints: Int32Array, rows: Int32Array, values: DataView, width: number): void {
+  for (let done = 0; done < width; done += 4) {
+    // A wide decimal's last word overlaps the one before it.
+    for (let index = 0, at = Math.min(done, width - 4) | 0; index < rows.length; index++, at = (at + width) | 0) {
+      const word = values.getInt32(at, true);
+      add(prints, rows[index], word, word);
     }
-    const left = (offsets[row + 1] - offsets[row]) & 3;
-    const at = offsets[row + 1] - left;
-    addWholeWords(prints, row, view, offsets[row], at);
-    const word = at <= lastWordAt ? view.getInt32(at, true) : lastBytes(values, at);
-    const rest = word & ((1 << (left * 8)) - 1);
-    add(prints, row, rest, rest + left + 1);
   }
 }
 
-function lastBytes(values: Uint8Array, at: number): number {
-  return values.subarray(at).reduceRight((word, byte) => (word << 8) | byte, 0);
-}
-
-function addWholeWords(prints: Int32Array, row: number, view: DataView, from: number, to: number): void {
-  let low = prints[row * 2];
-  let high = prints[row * 2 + 1];
-  for (let at = from; at < to; at += 4) {
-    const word = view.getInt32(at, true);
-    low = mixLow(low, word);
-    high = mixHigh(high, word);
+function addStrings(prints: Int32Array, rows: Int32Array, values: DataView, bytes: number): void {
+  for (let index = 0, start = 0; start < bytes; index++) {
+    const place = rows[index] << 1;
+    const length = values.getInt32(start, true);
+    // The last word overlaps the one before it or, in a short string, the length.
+    const lastAt = (start + length) | 0;
+    let low = prints[place];
+    let high = prints[place | 1];
+    for (let at = (start + lengthBytes) | 0; at < lastAt; at = (at + 4) | 0) {
+      const word = values.getInt32(at, true);
+      low = mixLow(low, word);
+      high = mixHigh(high, word);
+    }
+    const last = values.getInt32(lastAt, true);
+    prints[place] = mixLow(low, last);
+    prints[place | 1] = mixHigh(high, (last + length + 1) | 0);
+    start = (lastAt + lengthBytes) | 0;
   }
-  prints[row * 2] = low;
-  prints[row * 2 + 1] = high;
-}
-
-/** What lies under a NULL is undefined, and is not read. */
-function addNull(prints: Int32Array, row: number): void {
-  add(prints, row, 0, -1);
 }
 
 function add(prints: Int32Array, row: number, lowWord: number, highWord: number): void {
-  prints[row * 2] = mixLow(prints[row * 2], lowWord);
-  prints[row * 2 + 1] = mixHigh(prints[row * 2 + 1], highWord);
+  const place = row << 1;
+  prints[place] = mixLow(prints[place], lowWord);
+  prints[place | 1] = mixHigh(prints[place | 1], highWord);
 }
 
 // Each step can be undone, so a change to a single word always shows.

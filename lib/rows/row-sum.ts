@@ -1,10 +1,10 @@
-import type { Batch, Field } from "../core/batch.ts";
+import type { Batch, Field, Ownership } from "../core/batch.ts";
 import { fingerprints } from "./fingerprints.ts";
 import type { RowSet } from "./row-set.ts";
 
 interface MaskedFile {
   /** Each batch comes with the number of its first row. */
-  rows(fields: Field[]): AsyncIterable<[Batch, number]>;
+  rows(fields: Field[], ownership: Ownership): AsyncIterable<[Batch, number]>;
   mask(): Promise<RowSet>;
 }
 
@@ -36,7 +36,7 @@ export class RowSum {
   async addFile(sign: number, file: MaskedFile): Promise<number> {
     const mask = await file.mask();
     let rows = 0;
-    for await (const [batch, first] of file.rows(this.#fields)) {
+    for await (const [batch, first] of file.rows(this.#fields, "lent")) {
       this.add(sign, batch, mask, first);
       rows += batch.rows;
     }

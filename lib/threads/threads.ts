@@ -29,6 +29,11 @@ export class Threads {
     return thread;
   }
 
+  /** A lane has no time to spare, and the caller needs a core too. */
+  get hasSpareCore(): boolean {
+    return [...this.#threads].filter((thread) => thread.runs("work")).length < this.most - 1;
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.#threads].map((thread) => thread.stop()));
   }

@@ -80,7 +80,7 @@ export class PinnedTable {
   }
 
   async *#readPrints(reader: PinnedFileReader): AsyncGenerator<FilePrints> {
-    for await (const [batch, first] of reader.rows(this.#shape.fields)) {
+    for await (const [batch, first] of reader.rows(this.#shape.fields, "lent")) {
       yield { ...this.#shape.printsOf(batch), first };
     }
   }

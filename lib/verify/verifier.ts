@@ -36,7 +36,7 @@ export class Verifier {
   #suspects: Suspects[] = [];
   /** The source's rows that have been read since the suspects were last judged. */
   #stretch: Wanted["stretch"];
-  #upcoming: SourcePage | undefined;
+  #upcoming: PrintedPage | undefined;
 
   constructor(record: VerificationRecord, options: VerifierOptions) {
     this.shape = new RowShape(options.schema, newSeed(options.runtime));
@@ -102,12 +102,13 @@ export class Verifier {
   async #matchPage(read: ReadPage): Promise<Iterable<Suspects>> {
     const { schema, rangeRows, deadline } = this.#options;
     const rows = Math.min(rangeRows, keysAtOnce(schema));
-    const readPage = async (after?: Key): Promise<SourcePage> =>
-      new SourcePage(this.shape, await read({ schema, seed: this.shape.seed, after, rows }));
-    const page = this.#upcoming ?? (await readPage(this.#record.cursor));
+    const readPage = (after?: Key) => read({ schema, seed: this.shape.seed, after, rows });
+    const printed = this.#upcoming ?? (await readPage(this.#record.cursor));
+    const upcoming = printed.cursor && !deadline.passed() ? readPage(printed.cursor) : undefined;
     const readAhead = async (): Promise<void> => {
-      this.#upcoming = page.cursor && !deadline.passed() ? await readPage(page.cursor) : undefined;
+      this.#upcoming = await upcoming;
     };
+    const page = new SourcePage(this.shape, printed);
     await mapAtOnce([readAhead, () => this.#table.match(page)], (work) => work());
 
     this.#stretch = { after: this.#stretch.after, through: page.cursor, rows: this.#stretch.rows + page.rows };

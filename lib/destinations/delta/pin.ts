@@ -28,7 +28,7 @@ export async function pin(lake: TableFiles, changes: ChangeStream, layout: Layou
 export function openPinned(lake: TableFiles, pinned: PinnedFile): PinnedFileReader {
   const { file, accounted } = pinned as PinnedDataFile;
   return {
-    rows: (fields) => readRows(lake, file, fields),
+    rows: (fields, ownership) => readRows(lake, file, fields, ownership),
     async mask() {
       if (!accounted) return readMask(lake, file);
       const frame = Buffer.from(accounted.frame, "base64");

@@ -129,8 +129,12 @@ async function verifyPinned(
 }
 
 function pageReader({ job, budget }: Session, observation: Observation) {
-  const lane = { rows: observation.estimatedRows ?? 0, deadline: budget.deadline, isOnlyLane: budget.lanes === 1 };
-  return (request: PageRequest) => job.onLane(printing, job.lake, { ...request, observation }, lane);
+  const lane = { deadline: budget.deadline, isOnlyLane: budget.lanes === 1, isCallerBusy: true };
+  return (request: PageRequest) => {
+    // Nothing can be matched while the first page is read, so that one gains nothing by a thread.
+    const rows = (observation.estimatedRows ?? 0) - request.rows;
+    return job.onLane(printing, job.lake, { ...request, observation }, { ...lane, rows });
+  };
 }
 
 /** It repairs nothing: the planner has a table that differs replaced. */

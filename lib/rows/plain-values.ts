@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { type Field, lengthBytes, type Vector } from "../core/batch.ts";
-import { copyBytes, Scratch, viewOf, wordsOf } from "../rows/bytes.ts";
-import { bitAt, cellAt, decimalShape, fixedWidth } from "../rows/cells.ts";
-import { type Plain, plainOf, plainWidth, rowsWithValues } from "../rows/plain-vector.ts";
+import { copyBytes, Scratch, viewOf, wordsOf } from "./bytes.ts";
+import { bitAt, cellAt, decimalShape, fixedWidth } from "./cells.ts";
+import { type Plain, plainOf, plainWidth, rowsWithValues } from "./plain-vector.ts";
 
 const scratch = new Scratch();
 
