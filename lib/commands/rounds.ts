@@ -3,6 +3,7 @@ import type { Budget } from "../core/budget.ts";
 import type { CaptureModeName } from "../core/settings.ts";
 import { isRoundDue } from "../engine/plan/round.ts";
 import { takeRound } from "../engine/round.ts";
+import { type Announcement, highestOf } from "../log/heads.ts";
 import { latestSyncPoint, type SyncPoint, type SyncPointNote } from "../log/sync-points.ts";
 import type { App, AppSource } from "./app.ts";
 import type { Notifier } from "./notifier.ts";
@@ -13,7 +14,7 @@ import type { Table } from "./tables.ts";
 /** For a file that others write too, and that is read ahead. */
 export const freshMs = 10_000;
 
-interface SourceSync {
+interface Context {
   app: App;
   source: AppSource;
   budget: Budget;
@@ -21,8 +22,6 @@ interface SourceSync {
   /** The source's other tables, when some were named. */
   unselected: Table[];
   notifier?: Notifier;
-  /** The highest number that a writer has announced for a sync point of this mode. */
-  announced: number;
 }
 
 /** The rounds that one sync takes with the tables of one mode, and the sync point that they end in. */
@@ -30,17 +29,20 @@ export class Rounds {
   readonly mode: CaptureModeName;
   known: SyncPointNote | undefined;
   report: SyncPointReport | undefined;
-  readonly #context: SourceSync;
+  /** Of this mode's sync points: those that were listed, and this sync's own. */
+  readonly announced: Announcement[];
+  readonly #context: Context;
   readonly #tables: TableSync[];
   #taken = 0;
   #latest: (() => Promise<SyncPoint | undefined>) | undefined;
   /** Where the last round ended, and the newest sync point that was known before it. */
   #last: Pick<Candidate, "through" | "known"> | undefined;
 
-  constructor(context: SourceSync, mode: CaptureModeName, known?: SyncPointNote) {
+  constructor(context: Context, mode: CaptureModeName, known?: SyncPointNote, announced: Announcement[] = []) {
     this.#context = context;
     this.mode = mode;
     this.known = known;
+    this.announced = [...announced];
     this.#tables = context.syncs.filter(({ table }) => table.survey?.mode === mode);
   }
 
@@ -98,10 +100,11 @@ export class Rounds {
       ...unselected.map(({ lake, summary }) => ({ lake, entry: summary, absence: "not-selected" }) as const),
     ];
     const series = { source: source.name, mode: this.mode };
-    const isQuiet = !this.#tables.some(({ hasRun }) => hasRun) && this.#context.announced <= (known?.sequence ?? 0);
+    const isQuiet = !this.#tables.some(({ hasRun }) => hasRun) && highestOf(this.announced) <= (known?.sequence ?? 0);
     const { notifier } = this.#context;
     const notifies = notifier !== undefined;
-    const recorded = await recordSyncPoint(app.lake, { series, through, tables, known, latest, isQuiet, notifies });
+    const candidate = { series, through, tables, known, latest, isQuiet, notifies };
+    const recorded = await recordSyncPoint(app.lake, candidate, (it) => this.announced.push(it));
     notifier?.send(this.mode);
     this.known = recorded?.note;
     this.report = recorded?.report;

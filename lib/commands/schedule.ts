@@ -1,7 +1,7 @@
 // Which tables a sync passes over. The decisions are in lib/engine/plan/schedule.ts.
 import { findTables, parseTablePattern } from "../config/table-names.ts";
 import { isDue } from "../engine/plan/schedule.ts";
-import type { Heads } from "../log/heads.ts";
+import { type Heads, highestAnnounced } from "../log/heads.ts";
 import { isHeldUp } from "./schedule-text.ts";
 import { isPattern, type Selection } from "./table-selection.ts";
 import type { Table } from "./tables.ts";
@@ -9,7 +9,7 @@ import type { Table } from "./tables.ts";
 /** Without `heads`, nothing shows that the summary is up to date. */
 export function isNotDue({ lake, summary, survey }: Table, heads?: Heads): boolean {
   if (!heads || !summary || !survey?.fingerprint || lake.move) return false;
-  return !isDue(summary, survey.atMs, survey.fingerprint, heads.tables.get(lake.folder)?.[0].sequence);
+  return !isDue(summary, survey.atMs, survey.fingerprint, highestAnnounced(heads, lake.folder));
 }
 
 export function whyNotDue({ summary }: Table): "not-due" | "postponed" {

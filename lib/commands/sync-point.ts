@@ -5,7 +5,7 @@ import { hasCode } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
 import { type TimedPosition, timeAfter } from "../core/source.ts";
 import { isScheduled, isSyncPointDue, wouldDropOthers } from "../engine/plan/round.ts";
-import { highestAnnounced, listHeads } from "../log/heads.ts";
+import { type Announcement, highestAnnounced, listHeads } from "../log/heads.ts";
 import type { Manifest } from "../log/manifest.ts";
 import type { TableSummary } from "../log/summary.ts";
 import {
@@ -56,6 +56,7 @@ export interface Candidate {
 export async function recordSyncPoint(
   lake: Lake,
   candidate: Candidate,
+  onAnnounced: (announcement: Announcement) => void,
 ): Promise<{ report: SyncPointReport; note: SyncPointNote } | undefined> {
   const { series, through, known } = candidate;
   const all = candidate.tables
@@ -106,7 +107,7 @@ export async function recordSyncPoint(
       leftOut: leftOut.map((it) => ({ ...it, lastManifest: last.get(it.path) })),
     };
   };
-  const newest = await appendSyncPoint(lake, series, make, candidate.latest);
+  const newest = await appendSyncPoint(lake, series, make, candidate.latest, onAnnounced);
   return newest && { report: reportOn(newest), note: noteOn(newest) };
 }
 

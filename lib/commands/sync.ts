@@ -1,27 +1,24 @@
 import pLimit from "p-limit";
 import { mapAtOnce, readAhead } from "../core/at-once.ts";
 import { type Budget, type Claims, unlimited } from "../core/budget.ts";
-import { asTidemarkError, type ErrorReport, hasCode } from "../core/errors.ts";
-import { minuteMs } from "../core/runtime.ts";
+import { asTidemarkError, type ErrorReport } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
 import type { Progress } from "../engine/events.ts";
-import { deletePassed, isAsSummarized, listHeads } from "../log/heads.ts";
-import { syncPointHeads } from "../log/paths.ts";
-import { emptyRegistry } from "../log/registry.ts";
-import { readSummary, type Summary, type SummaryUpdate, type TableSummary, updateSummary } from "../log/summary.ts";
+import { deletePassed, highestAnnounced, isAsSummarized } from "../log/heads.ts";
+import { readSummary, type SummaryUpdate, type TableSummary, updateSummary } from "../log/summary.ts";
 import { syncPointModes } from "../log/sync-points.ts";
-import { type App, type AppSource, loadDestinations, requireSources } from "./app.ts";
+import { type App, type AppSource, requireSources } from "./app.ts";
 import type { Coverage, Notifier, NotifyProblem } from "./notifier.ts";
-import { type Records, readRecords } from "./registration.ts";
 import { freshMs, Rounds } from "./rounds.ts";
-import { isAskedFor, isNotDue } from "./schedule.ts";
+import { isAskedFor } from "./schedule.ts";
 import { afterSurvey, ifStillIdle } from "./summary-entry.ts";
 import type { SyncPointReport } from "./sync-point.ts";
 import type { TableReport } from "./sync-report.ts";
+import { type SyncSurvey, surveyForSync } from "./sync-survey.ts";
 import { TableOrder } from "./table-order.ts";
-import { isPattern, type Selection, selectSources, type TableSelector } from "./table-selection.ts";
+import { type Selection, selectSources, type TableSelector } from "./table-selection.ts";
 import { TableSync } from "./table-sync.ts";
-import { surveySource, type Table, tableOf } from "./tables.ts";
+import { type Table, tableOf } from "./tables.ts";
 
 export interface SyncOptions {
   /** The one source to sync. */
@@ -67,100 +64,49 @@ export async function sync(app: App, options: SyncOptions = {}): Promise<SyncRes
   };
 }
 
-async function syncSource(app: App, selection: Selection, options: SyncOptions): Promise<SyncResult> {
-  const { store, runtime } = app.lake;
+/** What the parts of one source's sync share. */
+interface SourceSync extends Selection, SyncSurvey {
+  app: App;
+  options: SyncOptions & Required<Pick<SyncOptions, "budget" | "takesRounds">>;
+  notifier?: Notifier;
+  isAsked(table: Table): boolean;
+  /** Reports an error that is no table's own. */
+  fail(error: unknown): void;
+}
+
+async function syncSource(app: App, selection: Selection, given: SyncOptions): Promise<SyncResult> {
   const { source, selectors } = selection;
-  const { budget = unlimited, claims, takesRounds = true } = options;
-  const errors: SyncResult["errors"] = [];
+  const options = { ...given, budget: given.budget ?? unlimited, takesRounds: given.takesRounds ?? true };
+  const notifier = options.takesRounds ? await notifierOf(app, source, options) : undefined;
+  const isAsked = (table: Table): boolean => options.now === true || isAskedFor(table, selectors);
+  const survey = await surveyForSync(app, selection, isAsked);
+  const { tables, failure } = survey;
+  const errors = survey.error ? [{ source: source.name, error: survey.error }] : [];
   const fail = (error: unknown): void =>
     void errors.push({ source: source.name, error: asTidemarkError(error).toJSON() });
-  let records: Records = { summary: new Map(), registry: emptyRegistry };
-  const save = async (entries: TableSummary[], more?: SummaryUpdate, onError = fail): Promise<void> => {
-    // A run in the wrong folder is refused, which is no failure of the lake's tables.
-    if (records.registry.isGoverned && !source.configuration.isFromFile) return;
-    await updateSummary(store, source.name, entries, { ...more, registry: records.registry }).catch(onError);
-  };
+  const context = { ...selection, ...survey, app, options, notifier, isAsked, fail };
 
-  const notifier = takesRounds ? await notifierOf(app, source, options) : undefined;
-  const finishNotifying = async () => notifier?.finish(selectors ? [] : tables.map(coverageOf)) ?? [];
-
-  const isAsked = (table: Table): boolean => options.now === true || isAskedFor(table, selectors);
-  let tables: Table[];
-  let failure: Summary["failure"];
-  let isLakeRead = false;
-  // A table that is named is always looked at, and so is every table if the listing fails.
-  const listing =
-    selectors && !selectors.some(isPattern) ? undefined : listHeads(store, source.name).catch(() => undefined);
-  // Its failure is met once the lake has been read.
-  const login = source.source.connect();
-  login.catch(() => {});
-  try {
-    records = await readRecords(store, source.name, listing);
-    isLakeRead = true;
-    const [listed] = await Promise.all([listing, login]);
-    // While the source answers.
-    if (isLikelyBusy(records.summary, runtime.nowMs())) warmUp(app);
-    const passesOver = (table: Table): boolean => !isAsked(table) && isNotDue(table, listed);
-    ({ tables, ...records } = await surveySource(app, selection, records, passesOver));
-  } catch (error) {
-    fail(error);
-    // They are only reported: without a listing, nobody can say what may be read of them.
-    const survey = { atMs: runtime.nowMs(), error: asTidemarkError(error) };
-    // A mistyped name, or a run in the wrong folder, says nothing of the source.
-    const isSlip =
-      hasCode(error, "UNKNOWN_TABLE", "BAD_USAGE") ||
-      (hasCode(error, "BAD_CONFIG") && !source.configuration.isFromFile);
-    if (isLakeRead && !isSlip) failure = { at: new Date(survey.atMs).toISOString(), error: survey.error.toJSON() };
-    const known = selectors ? [] : [...records.summary.values()].filter(({ sequence }) => sequence > 0);
-    tables = known.map((entry) => tableOf(app, source, entry, records, survey));
-  }
-  const heads = await listing;
   // The error has been reported, and one from noting it would only hide it.
-  if (tables.length === 0 && failure) await save([], { failure }, () => {});
-  if (tables.length === 0) return { tables: [], syncPoints: [], errors, notified: finishNotifying() };
-
+  if (tables.length === 0 && failure) await save(context, []).catch(() => {});
   // `status` finds tables through the summary, and should show a first load while it runs.
   const newcomers = tables.filter(({ summary, survey }) => survey?.observation && !summary);
-  if (newcomers.length > 0) await save(newcomers.map(afterSurvey), { failure });
+  if (newcomers.length > 0) await save(context, newcomers.map(afterSurvey)).catch(fail);
 
-  const order = new TableOrder("sync", budget);
-  const announced = ({ lake }: Table) => heads?.tables.get(lake.folder) ?? [];
-  const syncs = order.sorted(smallestFirst(tables)).map((table) => {
-    const now = isAsked(table);
-    const mustLook = now && (selectors || table.summary?.postponed);
-    const idleEntry = heads && !mustLook ? ifStillIdle(table, announced(table)[0]?.sequence) : undefined;
-    const { summary, lake } = table;
-    table.isIdleInLake = heads && summary?.idle && isAsSummarized(heads, lake.folder, summary.sequence);
-    const onProgress = (progress: Progress): void => options.onProgress?.(table.name, progress);
-    return new TableSync(table, idleEntry, {
-      budget,
-      claims,
-      order,
-      now,
-      isApart: !takesRounds || (now && !!selectors),
-      onProgress,
-    });
-  });
-  // A table needs no connection while it is busy with storage: about half of the time, and more with few rows.
-  const [anyInTurn, largeInTurn] = [5, 2].map((share) => pLimit(source.configuration.maxConnections * share));
-  const inTurn = (each: TableSync): Promise<void> => {
-    const rows = each.table.survey?.observation?.estimatedRows ?? Number.POSITIVE_INFINITY;
-    const run = () => anyInTurn(() => each.run());
-    return Number.isFinite(budget.rows) || rows <= fewRows ? run() : largeInTurn(run);
-  };
-  const runIfNeeded = async (each: TableSync): Promise<void> => {
-    if (each.needsRun) await inTurn(each).then(() => options.onRunEnd?.(each.table.name));
-  };
-  const ids = new Set(tables.map(({ ref }) => tableId(ref.table)));
-  const unselected = [...records.summary.values()].filter(({ table }) => selectors && !ids.has(tableId(table)));
-  const context = { app, source, budget, syncs, unselected: unselected.map((it) => tableOf(app, source, it, records)) };
-  const announcedPoints = (mode: string) => heads?.tables.get(syncPointHeads(mode)) ?? [];
-  const groups = syncPointModes
-    .filter((mode) => takesRounds && tables.some(({ survey }) => survey?.resolved?.settings.mode === mode))
-    .map((mode) => {
-      const announced = announcedPoints(mode)[0]?.sequence ?? 0;
-      return new Rounds({ ...context, notifier, announced }, mode, records.summary.syncPoints?.[mode]);
-    });
+  const synced = tables.length > 0 ? await syncTables(context) : { tables: [], syncPoints: [] };
+  const notified = notifier?.finish(selectors ? [] : tables.map(coverageOf)) ?? Promise.resolve([]);
+  return { ...synced, errors, notified };
+}
+
+/** Takes the rounds and the runs, and records how they ended. */
+async function syncTables(context: SourceSync): Promise<Pick<SyncResult, "tables" | "syncPoints">> {
+  const { app, source, selectors, summary, fail } = context;
+  const { store, runtime } = app.lake;
+  const order = new TableOrder("sync", context.options.budget);
+  const syncs = order.sorted(smallestFirst(context.tables)).map((table) => tableSyncOf(context, table, order));
+  const ids = new Set(syncs.map(({ table }) => tableId(table.ref.table)));
+  const isChosen = ({ table }: TableSummary): boolean => ids.has(tableId(table));
+  const groups = roundsOf(context, syncs, selectors ? [...summary.values()].filter((it) => !isChosen(it)) : []);
+  const runIfNeeded = runnerOf(context);
 
   // The first rounds come before any run, so that no load keeps them waiting for a connection.
   await Promise.all(groups.map((group) => group.take()));
@@ -173,32 +119,78 @@ async function syncSource(app: App, selection: Selection, options: SyncOptions):
   );
   const results = await Promise.all(
     syncs.map(async (each) => {
-      const { survey, summary } = each.table;
-      await Promise.all([runs.get(each), survey?.mode && settling.get(survey.mode)]);
-      const { report, entry } = each.result();
-      if (!takesRounds && survey?.observation?.allowsRounds) report.awaitsRound = true;
-      options.onReport?.(report);
-      // A quiet table leaves the lake untouched.
-      const hasMoved = survey?.observation && entry.sequence > (summary?.sequence ?? 0);
-      return { report, entry, passed: hasMoved ? announced(each.table) : [] };
+      const { mode } = each.table.survey ?? {};
+      await Promise.all([runs.get(each), mode && settling.get(mode)]);
+      return resultOf(context, each);
     }),
   );
 
-  const keep = ({ table }: TableSummary): boolean => selectors !== undefined || ids.has(tableId(table));
+  const entries = results.flatMap(({ entry }) => entry ?? []);
   const syncPoints = Object.fromEntries(groups.map(({ mode, known }) => [mode, known]));
-  const current = isQuiet() ? records.summary : await (await rereading)?.();
+  const current = isQuiet() ? summary : await (await rereading)?.();
   await Promise.all([
-    save(
-      // Another process may have made a table due meanwhile, which its old entry would undo.
-      results.flatMap(({ entry }, index) => (syncs[index].table.survey?.isNotDue ? [] : [entry])),
-      { keep, syncPoints, failure, current },
-    ),
-    mapAtOnce(results, ({ passed }) => deletePassed(store, passed)),
-    mapAtOnce(groups, ({ mode }) => deletePassed(store, announcedPoints(mode))),
+    save(context, entries, { keep: selectors ? undefined : isChosen, syncPoints, current }).catch(fail),
+    mapAtOnce([...results, ...groups], ({ announced }) => deletePassed(store, announced)),
   ]);
-  const reports = results.map(({ report }) => report).sort((a, b) => (a.table < b.table ? -1 : 1));
-  const recorded = groups.flatMap(({ report }) => report ?? []);
-  return { tables: reports, syncPoints: recorded, errors, notified: finishNotifying() };
+  return {
+    tables: results.map(({ report }) => report).sort((a, b) => (a.table < b.table ? -1 : 1)),
+    syncPoints: groups.flatMap(({ report }) => report ?? []),
+  };
+}
+
+function tableSyncOf({ heads, selectors, options, isAsked }: SourceSync, table: Table, order: TableOrder): TableSync {
+  const { budget, claims, takesRounds } = options;
+  const { summary, lake } = table;
+  const now = isAsked(table);
+  const mustLook = now && (selectors || summary?.postponed);
+  const idleEntry = heads && !mustLook ? ifStillIdle(table, highestAnnounced(heads, lake.folder)) : undefined;
+  table.isIdleInLake = heads && summary?.idle && isAsSummarized(heads, lake.folder, summary.sequence);
+  const isApart = !takesRounds || (now && !!selectors);
+  const onProgress = (progress: Progress): void => options.onProgress?.(table.name, progress);
+  return new TableSync(table, idleEntry, { budget, claims, order, now, isApart, onProgress });
+}
+
+/** One for each mode that the tables have. `others` are the source's tables that were not chosen. */
+function roundsOf(context: SourceSync, syncs: TableSync[], others: TableSummary[]): Rounds[] {
+  const { app, source, notifier, heads, summary, options } = context;
+  const unselected = others.map((entry) => tableOf(app, source, entry, context));
+  const shared = { app, source, budget: options.budget, syncs, unselected, notifier };
+  return syncPointModes
+    .filter((mode) => options.takesRounds && syncs.some(({ table }) => table.survey?.resolved?.settings.mode === mode))
+    .map((mode) => new Rounds(shared, mode, summary.syncPoints?.[mode], heads?.syncPoints.get(mode)));
+}
+
+/** Gives a table its run, if it needs one, once its turn has come. */
+function runnerOf({ source, options }: SourceSync): (each: TableSync) => Promise<void> {
+  // A table needs no connection while it is busy with storage: about half of the time, and more with few rows.
+  const [anyInTurn, largeInTurn] = [5, 2].map((share) => pLimit(source.configuration.maxConnections * share));
+  return async (each) => {
+    if (!each.needsRun) return;
+    const rows = each.table.survey?.observation?.estimatedRows ?? Number.POSITIVE_INFINITY;
+    const run = () => anyInTurn(() => each.run());
+    await (Number.isFinite(options.budget.rows) || rows <= fewRows ? run() : largeInTurn(run));
+    options.onRunEnd?.(each.table.name);
+  };
+}
+
+/** Reports the table, and gives what is left to do for it in the lake. */
+function resultOf({ heads, options }: SourceSync, each: TableSync) {
+  const { survey, summary, lake } = each.table;
+  const { report, entry } = each.result();
+  if (!options.takesRounds && survey?.observation?.allowsRounds) report.awaitsRound = true;
+  options.onReport?.(report);
+  // A quiet table leaves the lake untouched.
+  const hasMoved = survey?.observation && entry.sequence > (summary?.sequence ?? 0);
+  const announced = (hasMoved && heads?.tables.get(lake.folder)) || [];
+  // Another process may have made a table due meanwhile, which its old entry would undo.
+  return { report, entry: survey?.isNotDue ? undefined : entry, announced };
+}
+
+async function save(context: SourceSync, entries: TableSummary[], more?: SummaryUpdate): Promise<void> {
+  const { app, source, registry, failure } = context;
+  // A run in the wrong folder is refused, which is no failure of the lake's tables.
+  if (registry.isGoverned && !source.configuration.isFromFile) return;
+  await updateSummary(app.lake.store, source.name, entries, { ...more, registry, failure });
 }
 
 async function notifierOf(app: App, source: AppSource, options: SyncOptions): Promise<Notifier | undefined> {
@@ -212,17 +204,6 @@ async function notifierOf(app: App, source: AppSource, options: SyncOptions): Pr
 function coverageOf({ name, survey }: Table): Coverage {
   const observation = survey?.observation;
   return { table: name, isCovered: !observation || (!!observation.allowsRounds && observation.key.length > 0) };
-}
-
-function isLikelyBusy(summary: Summary, nowMs: number): boolean {
-  const hasJustMoved = ({ watermarkAt = "" }: TableSummary): boolean => nowMs - Date.parse(watermarkAt) < 10 * minuteMs;
-  return summary.size === 0 || [...summary.values()].some(hasJustMoved);
-}
-
-/** A failure is met again when the code is needed. */
-function warmUp({ lake }: App): void {
-  lake.parquet.warmUp();
-  loadDestinations().catch(() => {});
 }
 
 /** Tables that only need their changes go before loads, and small loads before large ones. */

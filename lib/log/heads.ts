@@ -7,34 +7,41 @@ import { folderName, registryFolder } from "./paths.ts";
 export interface Heads {
   /** The number of the newest registry. */
   registry: number;
-  /** By folder, the highest first. */
+  /** Of manifests, by folder. */
   tables: Map<string, Announcement[]>;
+  /** By mode. */
+  syncPoints: Map<string, Announcement[]>;
   /** The folders with a record of work that has been asked for. */
   requested: Set<string>;
 }
 
-interface Announcement {
+export interface Announcement {
   path: string;
   sequence: number;
 }
 
 export async function listHeads(store: Store, source: string): Promise<Heads> {
-  const heads: Heads = { registry: 0, tables: new Map(), requested: new Set() };
+  const heads: Heads = { registry: 0, tables: new Map(), syncPoints: new Map(), requested: new Set() };
   for await (const { path } of store.list(registryFolder(folderName(source)))) {
     const [, folder, digits = 0] = /^\w+\/registry\/(?:heads\/(.+)\/)?(\d{20})(?:\.json)?$/.exec(path) ?? [];
     const sequence = Number(digits);
     const [, requested] = /^\w+\/registry\/heads\/(\w+\/\w+)\/.*\.json$/.exec(path) ?? [];
     if (requested) heads.requested.add(requested);
-    if (folder) heads.tables.set(folder, [...(heads.tables.get(folder) ?? []), { path, sequence }]);
+    const [, mode] = /^sync-points\/(.+)$/.exec(folder ?? "") ?? [];
+    const [announced, key] = mode ? [heads.syncPoints, mode] : [heads.tables, folder];
+    if (key) announced.set(key, [...(announced.get(key) ?? []), { path, sequence }]);
     else heads.registry = Math.max(heads.registry, sequence);
   }
-  for (const announced of heads.tables.values()) announced.sort((a, b) => b.sequence - a.sequence);
   return heads;
 }
 
 /** 0 if there is none. */
+export function highestOf(announced: Announcement[] = []): number {
+  return announced.reduce((highest, { sequence }) => Math.max(highest, sequence), 0);
+}
+
 export function highestAnnounced(heads: Heads, folder: string): number {
-  return heads.tables.get(folder)?.[0].sequence ?? 0;
+  return highestOf(heads.tables.get(folder));
 }
 
 /** Whether a table's entry in the summary still tells all that there is to do in the lake. */
@@ -44,5 +51,6 @@ export function isAsSummarized(heads: Heads, folder: string, sequence: number): 
 
 /** All but the highest. What cannot be deleted is left to the next run. */
 export async function deletePassed(store: Store, announced: Announcement[]): Promise<void> {
-  for (const { path } of announced.slice(1)) await store.delete(path).catch(() => {});
+  const highest = highestOf(announced);
+  for (const { path, sequence } of announced) if (sequence < highest) await store.delete(path).catch(() => {});
 }

@@ -65,12 +65,8 @@ export function syncPointPath(series: { source: string; mode: string }, sequence
 }
 
 /** Under `registry/heads`. No table's folder has a hyphen. */
-export function syncPointHeads(mode: string): string {
-  return `sync-points/${mode}`;
-}
-
 export function syncPointHeadPath({ source, mode }: { source: string; mode: string }, sequence: number): string {
-  return numbered(`${registryFolder(folderName(source))}/heads/${syncPointHeads(mode)}`, sequence, "");
+  return numbered(`${registryFolder(folderName(source))}/heads/sync-points/${mode}`, sequence, "");
 }
 
 export function latestSyncPointPath(series: { source: string; mode: string }): string {

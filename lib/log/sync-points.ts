@@ -5,6 +5,7 @@ import { dayMs } from "../core/runtime.ts";
 import type { CaptureModeName } from "../core/settings.ts";
 import type { Position } from "../core/source.ts";
 import type { Store, StoredFile } from "../core/store.ts";
+import type { Announcement } from "./heads.ts";
 import { lakeFormat } from "./manifest.ts";
 import { latestSyncPointPath, syncPointHeadPath, syncPointPath, syncPointsFolder } from "./paths.ts";
 import { checksumOf, seal, unseal } from "./sealed-json.ts";
@@ -126,6 +127,7 @@ export async function appendSyncPoint(
   series: Series,
   make: (previous: SyncPoint | undefined, sequence: number) => Promise<SyncPointContents | undefined>,
   readAhead?: SyncPoint,
+  onAnnounced?: (announcement: Announcement) => void,
 ): Promise<SyncPoint | undefined> {
   const latest = readAhead ?? (await latestSyncPoint(store, series));
   // The numbers after an old one may be free only because their sync points have expired.
@@ -146,7 +148,9 @@ export async function appendSyncPoint(
     };
     // No manifest may be announced to show that the summary's note is outdated. See heads.ts.
     if (point && newest && !isDeepStrictEqual(absencesIn(point), absencesIn(newest))) {
-      await store.overwrite(syncPointHeadPath(series, sequence), new Uint8Array());
+      const announcement = { path: syncPointHeadPath(series, sequence), sequence };
+      await store.overwrite(announcement.path, new Uint8Array());
+      onAnnounced?.(announcement);
     }
     if (point && (await store.createIfAbsent(path, seal(point))) === "created") {
       newest = point;

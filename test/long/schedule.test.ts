@@ -105,12 +105,10 @@ describe("every", () => {
     expect(await cost()).toEqual(idle);
 
     await schedule({ every: "1d" }, {});
-    // When other tables are in the sync point than before, the sync after that deletes one older announcement.
-    const settle = () => cost().then(cost);
-    await settle();
+    await cost();
     expect(await cost()).toEqual(idle);
     await database.run("UPDATE dbo.b SET v = 2");
-    await settle();
+    await cost();
     expect(await cost()).toEqual(idle);
   });
 
