@@ -9,16 +9,19 @@ export async function mapAtOnce<T, R>(
   work: (item: T) => Promise<R>,
   atOnce = requestsAtOnce,
 ): Promise<R[]> {
-  const limit = pLimit(atOnce);
   const failures: unknown[] = [];
   const results: R[] = [];
-  await limit.map(items, async (item, index) => {
-    try {
-      if (failures.length === 0) results[index] = await work(item);
-    } catch (error) {
-      failures.push(error);
+  const waiting = [...items].entries();
+  async function takeInTurn(): Promise<void> {
+    for (const [index, item] of waiting) {
+      try {
+        if (failures.length === 0) results[index] = await work(item);
+      } catch (error) {
+        failures.push(error);
+      }
     }
-  });
+  }
+  await Promise.all(Array.from({ length: Math.min(atOnce, items.length) }, takeInTurn));
   if (failures.length > 0) throw failures[0];
   return results;
 }

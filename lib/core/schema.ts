@@ -66,7 +66,11 @@ export function displayName(table: TableName): string {
 
 /** Unlike the display name, this tells `[a.b].[c]` from `[a].[b.c]`. */
 export function tableId(table: TableName): string {
-  return [table.schema, table.name].map((part) => (/[.[*"]|^\s|\s$/.test(part) ? bracket(part) : part)).join(".");
+  return `${idPart(table.schema)}.${idPart(table.name)}`;
+}
+
+function idPart(part: string): string {
+  return /[.[*"]|^\s|\s$/.test(part) ? bracket(part) : part;
 }
 
 export function bracket(name: string): string {

@@ -13,6 +13,8 @@ export interface Destination {
   history?: Destination;
   /** Starts the reads that `publish` begins with, so that they overlap the source's. Never rejects. */
   prefetch(changes: ChangeStream): Promise<void>;
+  /** After `prefetch`, also fetches the small files that changes with keys in these bounds may replace rows of. Never rejects. */
+  prefetchRows(bounds: (KeyBounds | undefined)[]): Promise<void>;
   /** Brings the table up to `changes.through`. Readers see all of that or none of it. */
   publish(changes: ChangeStream, budget: Budget): Promise<Publication>;
   /** Makes the table again, whatever state it is in. If that is unfinished, `publish` goes on with it. */

@@ -78,8 +78,8 @@ export async function takeRound(
     const through = { ...read, at: timeAfter(at, earlier, 1) };
     const others = planned.members.filter((member) => !quiet.has(member));
     const checking = observe(source, others, { ...read, at }).then((answered) => [...answered, ...quiet]);
-    const isIn = await mapAtOnce(windows, (window) => commit(window, through, checking));
-    await prefetching;
+    const committing = mapAtOnce(windows, (window) => commit(window, through, checking));
+    const [isIn] = await Promise.all([committing, prefetching, ...windows.slice(0, filesAtOnce).map(prefetchRows)]);
     const unread = (await checking).filter((member) => !isRead.has(member));
     const joined = windows.flatMap(({ member }, index) => (isIn[index] ? [member] : []));
 
@@ -175,6 +175,10 @@ async function readAll(
   const windows = (await mapAtOnce([...reads.entries()], readOne, filesAtOnce)).flat();
   round.close();
   return { windows, through: windows[0]?.written[0].through };
+}
+
+function prefetchRows({ session, written }: Written): Promise<void> {
+  return session.job.destination.prefetchRows(written.flatMap(({ files }) => files.map((file) => file.keyBounds)));
 }
 
 /** Whether the table's change files now give its rows at that position. */

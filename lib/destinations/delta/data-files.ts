@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { mapAtOnce } from "../../core/at-once.ts";
+import { groupsOf, mapAtOnce, requestsAtOnce } from "../../core/at-once.ts";
 import type { Batch, Batches, Field, Ownership } from "../../core/batch.ts";
 import { hasCode, TidemarkError } from "../../core/errors.ts";
 import type { FileRef } from "../../core/parquet.ts";
@@ -56,6 +56,13 @@ export async function smallContent(lake: TableFiles, file: DataFile): Promise<Ui
   if (content?.length !== file.bytes || (file.isChangeFile && crc32(content) !== file.crc32)) return undefined;
   holdFile(lake.held, ref, content);
   return content;
+}
+
+/** With their masks, up to a megabyte in all. One that cannot be read is left to whoever needs it. */
+export async function holdSmallFiles(lake: TableFiles, files: DataFile[]): Promise<void> {
+  const small = lake.held ? files.filter(({ bytes }) => bytes <= mostHeldFileBytes) : [];
+  const [some = []] = groupsOf(small, ({ bytes }) => Math.max(bytes / mostHeldFileBytes, 1 / requestsAtOnce));
+  await Promise.allSettled(some.flatMap((file) => [smallContent(lake, file), readMask(lake, file)]));
 }
 
 /** Every row, masked or not. Each batch comes with the number of its first row. */

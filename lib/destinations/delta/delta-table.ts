@@ -4,9 +4,10 @@ import { invariant } from "../../core/errors.ts";
 import { minuteMs } from "../../core/runtime.ts";
 import type { ChangeStream, StreamEntry } from "../../log/change-stream.ts";
 import type { TableFiles } from "../../log/table-lake.ts";
+import { mayOverlap } from "../../rows/key-bounds.ts";
 import type { Contents, Destination, Publication } from "../destination.ts";
 import type { FileTarget } from "./compaction-plan.ts";
-import { listDataFolder, namesOf } from "./data-files.ts";
+import { holdSmallFiles, listDataFolder, namesOf } from "./data-files.ts";
 import { type DeltaState, holdVersion, type LastSeen, readState } from "./delta-state.ts";
 import { currentRows, type Layout } from "./layout.ts";
 import { completeLog } from "./log/commit.ts";
@@ -19,7 +20,7 @@ import { merge } from "./merge/merge.ts";
 import type { MergeListener } from "./merge/merge-steps.ts";
 import { openPinned, pin } from "./pin.ts";
 import { loadBitmaps } from "./protocol/deletion-vector.ts";
-import { type Base, noProgress, type Snapshot, totalLiveRows } from "./protocol/table.ts";
+import { type Base, type DataFile, noProgress, type Snapshot, totalLiveRows } from "./protocol/table.ts";
 
 export interface DeltaOptions {
   /** Undefined keeps the profile that the table has. */
@@ -42,6 +43,7 @@ export function deltaTable(lake: TableFiles, settings: DeltaOptions = {}, layout
   /** The version that this run has published. */
   let shown: Snapshot | undefined;
   let prefetched: (() => Promise<DeltaState | undefined>) | undefined;
+  let prefetchedFiles: Promise<DataFile[]> | undefined;
 
   function forget(): void {
     shown = undefined;
@@ -59,7 +61,12 @@ export function deltaTable(lake: TableFiles, settings: DeltaOptions = {}, layout
     async prefetch(changes) {
       const reading = readState(lake, changes, lastSeen);
       prefetched = readAhead(lake.runtime, minuteMs, () => reading);
+      prefetchedFiles = reading.then(({ snapshot }) => snapshot?.files ?? []).catch(() => []);
       await reading.then(({ snapshot }) => (snapshot?.deletionVectors ? loadBitmaps() : undefined)).catch(() => {});
+    },
+    async prefetchRows(bounds) {
+      const mayBeTouched = ({ keyBounds }: DataFile): boolean => bounds.some((it) => mayOverlap(it, keyBounds));
+      await holdSmallFiles(lake, (await prefetchedFiles)?.filter(mayBeTouched) ?? []);
     },
     async publish(changes, budget) {
       const known = { ...options, lastSeen };
