@@ -26,7 +26,7 @@ export async function surveyForSync(
   selection: Selection,
   isAsked: (table: Table) => boolean,
 ): Promise<SyncSurvey> {
-  const { store, runtime } = app.lake;
+  const { store, runtime, held } = app.lake;
   const { source, selectors } = selection;
   const listing =
     selectors && !selectors.some(isPattern) ? undefined : listHeads(store, source.name).catch(() => undefined);
@@ -36,6 +36,7 @@ export async function surveyForSync(
   let records: Records | undefined;
   try {
     records = await readRecords(store, source.name, listing);
+    held?.forgetOvertaken(source.name, records.summary.values());
     const [heads] = await Promise.all([listing, login]);
     // While the source answers.
     if (isLikelyBusy(records.summary, runtime.nowMs())) warmUp(app);

@@ -256,6 +256,7 @@ export async function runOn(table: Table, goal: Goal, options: TableOptions, ses
       ...known,
       filesUncheckedMs,
     });
+    lake.held?.noteRun(lake, run.head?.sequence);
     const { hasCheckedFiles, maintained, commits } = run.tally;
     const hasTidied = !options.budget.isTrial && (hasCheckedFiles || maintained || commits.purged);
     if (hasTidied) await clearFormerFolders(lake, options.budget.deadline);

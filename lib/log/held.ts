@@ -1,5 +1,6 @@
 // What a process keeps of the lake in memory, so that it need not read what it has just written.
 import type { Store } from "../core/store.ts";
+import type { TablePaths } from "./paths.ts";
 
 /** A larger file costs more to move than to ask for. */
 export const mostHeldFileBytes = 1024 * 1024;
@@ -12,6 +13,8 @@ const overheadBytes = 512;
  */
 export class Held {
   readonly #entries = new Map<string, { value: unknown; bytes: number }>();
+  /** By source and folder: the manifest at which this process's last run left a table. */
+  readonly #leftAt = new Map<string, Map<string, { paths: TablePaths; sequence: number }>>();
   #bytes = 0;
 
   get<T>(key: string): T | undefined {
@@ -37,6 +40,22 @@ export class Held {
     const prefix = `${folder}/`;
     for (const key of this.#entries.keys()) {
       if (key.startsWith(prefix) && !keeps?.(key.slice(prefix.length).split(" ")[0])) this.#drop(key);
+    }
+  }
+
+  noteRun({ source, folder, paths }: { source: string; folder: string; paths: TablePaths }, sequence = 0): void {
+    const tables = this.#leftAt.get(source) ?? new Map();
+    this.#leftAt.set(source, tables.set(folder, { paths, sequence }));
+  }
+
+  /** Forgets the tables that another process has moved on or removed, because that may have erased or hidden values. */
+  forgetOvertaken(source: string, summary: Iterable<{ folder: string; sequence: number }>): void {
+    const newest = new Map([...summary].map(({ folder, sequence }) => [folder, sequence]));
+    const tables = this.#leftAt.get(source);
+    for (const [folder, { paths, sequence }] of tables ?? []) {
+      if ((newest.get(folder) ?? Number.POSITIVE_INFINITY) <= sequence) continue;
+      for (const each of [paths.changes, paths.delta, paths.history]) this.forget(each);
+      tables?.delete(folder);
     }
   }
 

@@ -1,8 +1,9 @@
 // A process that stays open holds files and a Delta version in memory, while others work on the same lake.
-import { readFile, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { readFile, rm, stat, writeFile } from "node:fs/promises";
+import { join, relative } from "node:path";
 import { expect } from "vitest";
 import { verify } from "../../lib/commands/verify.ts";
+import { heldFile } from "../../lib/log/held.ts";
 import { filesHolding } from "../harness/lake-search.ts";
 import { standInTest } from "../harness/scenario.ts";
 import { trackedTable } from "../harness/tracked-table.ts";
@@ -69,6 +70,23 @@ test("it brings back no row that another process has erased", async ({ database,
     await expectToGoOn();
   }
   expect(await filesHolding(lake.root, "secret")).toEqual([]);
+});
+
+test("its next tick forgets the rows that another process has erased", async ({ database, tidemark, warm, lake }) => {
+  const files = await Promise.all(
+    (await lake.delta("dbo.t")).files.map(async ({ path }) => ({
+      path: relative(lake.root, path),
+      bytes: (await stat(path)).size,
+    })),
+  );
+  const held = () => files.filter((file) => heldFile(warm.app.lake.held, file));
+  await warm.tick();
+  expect(held()).toHaveLength(2);
+  await database.run("DELETE dbo.t WHERE id = 3");
+  await tidemark("erase", "dbo.t", "--key", "id=3", "--yes");
+  await tidemark("sync");
+  expect((await warm.tick())["dbo.t"]).toMatchObject({ outcome: "idle" });
+  expect(held()).toEqual([]);
 });
 
 test("its verification reads the files that are stored", async ({ warm, lake }) => {
