@@ -92,10 +92,10 @@ export class Rounds {
     // A sync that has had no time for a round, or no answer, knows nothing that the last sync point does not.
     if (!through || (!this.#last && this.#tables.some(({ absence }) => absence === "catching-up"))) return;
     const tables: Candidate["tables"] = [
-      ...syncs.map(({ table: { lake, survey }, absence, entry, head, isFenced }) => {
+      ...syncs.map(({ table: { lake, survey }, absence, entry, head }) => {
         const isOtherMode = (survey?.mode ?? this.mode) !== this.mode;
-        const mayBeReloading = !isFenced && survey?.resolved?.settings.history;
-        return { lake, entry, head, mayBeReloading, absence: isOtherMode ? "other-mode" : absence } as const;
+        const hasHistory = survey?.resolved?.settings.history;
+        return { lake, entry, head, hasHistory, absence: isOtherMode ? "other-mode" : absence } as const;
       }),
       ...unselected.map(({ lake, summary }) => ({ lake, entry: summary, absence: "not-selected" }) as const),
     ];

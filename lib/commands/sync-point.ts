@@ -17,6 +17,7 @@ import {
   type Series,
   type SyncPoint,
   type SyncPointNote,
+  type TableVersion,
 } from "../log/sync-points.ts";
 import type { Lake, TableLake } from "../log/table-lake.ts";
 
@@ -34,14 +35,7 @@ export interface Candidate {
   /** Where the round ended. If no table is in it, only its time is used. */
   through: TimedPosition;
   /** Every table of the source. One without an `absence` is in it, at the version that its entry has. */
-  tables: {
-    lake: TableLake;
-    absence?: Absence;
-    entry?: TableSummary;
-    head?: Manifest;
-    /** It has a history table, and the round has not shown that its manifest is still the newest. */
-    mayBeReloading?: boolean;
-  }[];
+  tables: { lake: TableLake; absence?: Absence; entry?: TableSummary; head?: Manifest; hasHistory?: boolean }[];
   /** The newest that was known when the round began. */
   known?: SyncPointNote;
   /** What `latest.json` held a moment ago, if it has been read. */
@@ -51,6 +45,8 @@ export interface Candidate {
   /** The source has `notify`. */
   notifies: boolean;
 }
+
+type Member = Candidate["tables"][number] & Pick<TableVersion, "table" | "path" | "manifest">;
 
 /** Writes only if there is news. Gives the newest sync point, whichever that is. */
 export async function recordSyncPoint(
@@ -82,15 +78,14 @@ export async function recordSyncPoint(
   const { tables, leftOut } = contentsOf(all);
 
   // Where capture trails the source, the position stands for an earlier time than that of its read.
-  const at = timeAfter(through.capturedUntil ?? through.at, [known?.at], 0);
+  const at = timeAfter(through.capturedUntil ?? through.at, [known?.at], 0, through.at);
   const make = async (previous: SyncPoint | undefined, sequence: number) => {
-    const last = lastManifests(previous);
-    // After a restore, a table that another worker has moved on can look unchanged from where this one left it.
-    const goesBack = tables.some(({ path, manifest }) => manifest < (last.get(path) ?? 0));
-    const isOvertaken = previous && previous.sequence !== known?.sequence && (previous.at > at || goesBack);
+    const isOvertaken = previous && previous.sequence !== known?.sequence && previous.at > at;
     if (isOvertaken || wouldDropOthers(previous, all, lake.runtime.nowMs()) || !isSyncPointDue(previous, all))
       return undefined;
-    if (await hasReloadBegun(lake, series, members)) return undefined;
+    const doubted = await inDoubt(lake, series, members, previous, at);
+    if ((await mapAtOnce(doubted, isOutdated)).includes(true)) return undefined;
+    const last = lastManifests(previous);
     const counted = await mapAtOnce([...tables.entries()], async ([index, table]) => {
       const rowsChanged = await rowsBetween(members[index], last.get(table.path), table.manifest);
       return { ...table, rowsChanged: rowsChanged ?? table.rows };
@@ -111,17 +106,38 @@ export async function recordSyncPoint(
   return newest && { report: reportOn(newest), note: noteOn(newest) };
 }
 
-/** A history table dates a reload by its read, so as of a later sync point it would not show the version from before. */
-async function hasReloadBegun({ store }: Lake, { source }: Series, members: Candidate["tables"]): Promise<boolean> {
-  const unsure = members.filter(({ mayBeReloading }) => mayBeReloading);
-  if (unsure.length === 0) return false;
-  const heads = await listHeads(store, source);
-  const found = await mapAtOnce(unsure, async ({ lake, entry: { sequence = 0, schemaSequence } = {} }) => {
-    if (highestAnnounced(heads, lake.folder) <= sequence) return false;
-    const newest = await lake.log.head(sequence, schemaSequence).catch(unlessDamaged);
-    return (newest?.state.generation.firstSequence ?? 0) > sequence;
+/**
+ * Whether another worker has moved the table on. The source need not show that: the worker may have reloaded, repaired,
+ * erased or moved it, or a restore may have taken back what it read.
+ */
+async function isOutdated({ lake, entry, manifest }: Member): Promise<boolean> {
+  try {
+    const state = (await lake.log.head(entry?.sequence, entry?.schemaSequence))?.state;
+    return !state || state.hasUnpublished || state.publishThrough > manifest;
+  } catch (error) {
+    return hasCode(error, "TABLE_MOVING") || (unlessDamaged(error) ?? false);
+  }
+}
+
+/** The members that are worth a request to see whether they are outdated. An ordinary sync has none. */
+async function inDoubt(
+  { store }: Lake,
+  { source }: Series,
+  members: Member[],
+  previous: SyncPoint | undefined,
+  at: string,
+): Promise<Member[]> {
+  // A history table dates rows by their read, and one that this sync has not heard of may lie before the sync point.
+  const mayBeRedated = ({ hasHistory, entry }: Member) => hasHistory && (entry?.watermarkAt ?? "") < at;
+  const heads = members.some(mayBeRedated) ? await listHeads(store, source) : undefined;
+  const last = lastManifests(previous);
+  const named = new Map(previous?.tables.map((it) => [it.table, it]));
+  return members.filter((member) => {
+    const { lake, table, path, manifest, entry } = member;
+    const before = named.get(table);
+    if (manifest < (last.get(path) ?? 0) || (before && (before.isPurged || before.path !== path))) return true;
+    return heads && mayBeRedated(member) && highestAnnounced(heads, lake.folder) > (entry?.sequence ?? 0);
   });
-  return found.includes(true);
 }
 
 /** One table's damage must not keep the others from their sync points. */
@@ -139,7 +155,7 @@ function lastManifests(point?: SyncPoint): Map<string, number | undefined> {
 
 /** The rows of the changes after one manifest and up to another. Undefined if the table was loaded in between. */
 async function rowsBetween(
-  { lake: { log }, head }: Candidate["tables"][number],
+  { lake: { log }, head }: Member,
   after: number | undefined,
   through: number,
 ): Promise<number | undefined> {

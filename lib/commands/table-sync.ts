@@ -39,8 +39,6 @@ export class TableSync {
   readonly table: Table;
   /** The manifest that it had to publish when the last round ended, if it took part. */
   joinedAt: number | undefined;
-  /** The last round committed to it, which another worker's commit would have stopped. */
-  isFenced = false;
   readonly #options: TableSyncOptions;
   /** Set if the survey found it idle and unchanged, or not due. */
   readonly #idleEntry: TableSummary | undefined;
@@ -124,7 +122,6 @@ export class TableSync {
     const { publishThrough = this.#idleEntry?.publishedThrough } = this.head?.state ?? {};
     // If a round comes to nothing, the one before still stands.
     if (members) this.joinedAt = member && members.has(member) ? publishThrough : undefined;
-    if (members) this.isFenced = member?.session?.hasJustCommitted === true;
     if (member?.hasMoved) this.#durationMs += durationMs;
     this.#roundEndedAtMs = this.table.lake.runtime.nowMs();
   }

@@ -36,11 +36,11 @@ export function hasCaptured({ capturedUntil }: TimedPosition, time = ""): boolea
 
 /**
  * The time for a read that follows others, whatever the source's clock did in between. A clock that was more than
- * a day ahead is not waited for, because retention is counted from this time.
+ * a day ahead is not waited for, because retention is counted from this time. `now` is the clock, if `at` trails it.
  */
-export function timeAfter(at: string, earlier: (string | undefined)[], gapMs: 0 | 1): string {
-  const atMs = Date.parse(at);
-  const floors = earlier.map((time) => Date.parse(time ?? "") + gapMs).filter((ms) => ms > atMs && ms - atMs < dayMs);
+export function timeAfter(at: string, earlier: (string | undefined)[], gapMs: 0 | 1, now = at): string {
+  const [atMs, endMs] = [Date.parse(at), Date.parse(now) + dayMs];
+  const floors = earlier.map((time) => Date.parse(time ?? "") + gapMs).filter((ms) => ms > atMs && ms < endMs);
   return floors.length === 0 ? at : new Date(floors.reduce((a, b) => Math.max(a, b))).toISOString();
 }
 
