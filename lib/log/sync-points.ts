@@ -147,7 +147,7 @@ export async function appendSyncPoint(
       ...contents,
     };
     // No manifest may be announced to show that the summary's note is outdated. See heads.ts.
-    if (point && newest && !isDeepStrictEqual(absencesIn(point), absencesIn(newest))) {
+    if (point && newest && !isOfSameTables(point, newest)) {
       const announcement = { path: syncPointHeadPath(series, sequence), sequence };
       await store.overwrite(announcement.path, new Uint8Array());
       onAnnounced?.(announcement);
@@ -165,6 +165,11 @@ export async function appendSyncPoint(
   const isNewDay = latest && latest.recordedAt.slice(0, 10) !== newest.recordedAt.slice(0, 10);
   if (isNewDay) await deleteExpired(store, newest, runtime.nowMs());
   return newest;
+}
+
+function isOfSameTables(...points: [SyncPoint, SyncPoint]): boolean {
+  const [one, other] = points.map((point) => [point.tables.map(({ path }) => path), absencesIn(point)]);
+  return isDeepStrictEqual(one, other);
 }
 
 function timesAt(nowMs: number): Pick<SyncPoint, "recordedAt" | "keptUntil"> {

@@ -231,30 +231,27 @@ test("a sync point says so once a version that it names has been purged or remov
   expect([purged[0], purged.at(-1)]).toEqual([["dbo.a", "dbo.b"], []]);
 });
 
-test("a quiet sync brings back a table that a crashed worker's sync point left out", async ({
-  database,
-  load,
-  store,
-  sync,
-  lake,
-}) => {
-  await load();
-  await sync();
-  const series = { source: database.name, mode: "change-tracking" } as const;
-  await appendSyncPoint(
-    { store, runtime: systemRuntime },
-    series,
-    async ({ at, position, tables: [first, ...tables] }) => ({
-      at,
-      position,
-      tables,
-      leftOut: [{ table: first.table, path: first.path, reason: "catching-up" }],
-    }),
-  );
-  expect((await latestIn(lake)).leftOut).toHaveLength(1);
-  await sync();
-  expect((await latestIn(lake)).leftOut).toEqual([]);
-});
+test.for(["left out", "did not know"])(
+  "a quiet sync brings back a table that a crashed worker's sync point %s",
+  async (how, { database, load, store, sync, lake }) => {
+    await load();
+    await sync();
+    const series = { source: database.name, mode: "change-tracking" } as const;
+    await appendSyncPoint(
+      { store, runtime: systemRuntime },
+      series,
+      async ({ at, position, tables: [first, ...tables] }) => ({
+        at,
+        position,
+        tables,
+        leftOut: how === "left out" ? [{ table: first.table, path: first.path, reason: "catching-up" }] : [],
+      }),
+    );
+    expect((await latestIn(lake)).tables).toHaveLength(2);
+    await sync();
+    expect((await latestIn(lake)).tables).toHaveLength(3);
+  },
+);
 
 test("no sync point names a version that a reload under way will end earlier in the history table", async ({
   database,
