@@ -235,6 +235,17 @@ export async function deleteFiles(lake: TableFiles, paths: string[], deadline: D
   return { deleted, done: deleted === paths.length };
 }
 
+/** Each list is gone before the next is begun. */
+export async function deleteInTurn(lake: TableFiles, lists: string[][], deadline: Deadline): Promise<Deletion> {
+  let deleted = 0;
+  for (const paths of lists) {
+    const deletion = await deleteFiles(lake, paths, deadline);
+    deleted += deletion.deleted;
+    if (!deletion.done) return { deleted, done: false };
+  }
+  return { deleted, done: true };
+}
+
 /** By name. A file that is not named as ours are is left out, and so left alone. */
 async function listChangeFiles(lake: TableLake, first: number, before: number): Promise<Map<string, FilePurpose>> {
   const files = new Map<string, FilePurpose>();

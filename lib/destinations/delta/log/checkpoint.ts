@@ -1,5 +1,7 @@
 import * as z from "zod";
 import { isTransient } from "../../../core/errors.ts";
+import { noDeadline } from "../../../core/runtime.ts";
+import { deleteInTurn } from "../../../log/sweep.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
 import { WorkRecord } from "../../../log/work-record.ts";
 import { type Action, parseActions } from "../protocol/actions.ts";
@@ -10,6 +12,7 @@ import {
   checkpointPath,
   isPurged,
   listLog,
+  logBefore,
   logFolder,
   readCommit,
   removalsBack,
@@ -89,19 +92,12 @@ export async function writeCheckpoint(lake: TableFiles, before: Snapshot, tombst
 
   const [hint, isTooLate] = await Promise.all([readHint(lake), isPurged(lake, snapshot, version)]);
   // A late checkpoint must not restore what a purge has removed meanwhile, or turn the hint back.
-  if (isTooLate) await deleteLate(lake, version);
+  // The purge may still be under way, and a later commit may have made this checkpoint a protected one.
+  if (isTooLate) await deleteInTurn(lake, logBefore(await listLog(lake), version + 1, true), noDeadline);
   else if (!(typeof hint === "object" && hint.version > version && (await readCommit(lake, hint.version)))) {
     await lake.store.overwrite(hintPath(lake), Buffer.from(JSON.stringify(snapshot.checkpoint)));
   }
   return snapshot;
-}
-
-/** The purge may still be under way. Oldest first leaves no gap, and no commit that a checkpoint shielded readers from. */
-async function deleteLate(lake: TableFiles, version: number): Promise<void> {
-  for (const file of await listLog(lake)) {
-    if (file.version < version) await lake.store.delete(file.path);
-  }
-  await lake.store.delete(checkpointPath(lake, version));
 }
 
 /** Does nothing for a table whose checkpoints are small. */

@@ -42,6 +42,17 @@ export async function listLog(lake: TableFiles): Promise<LogFile[]> {
   return files.sort((left, right) => left.version - right.version);
 }
 
+/**
+ * The log's files before a version, as two lists to delete in turn. Checkpoints go first, so that none is left to
+ * start from with a gap after it, unless they are protected: then they hide commits that use a dropped feature.
+ */
+export function logBefore(log: LogFile[], version: number, isProtected: boolean): string[][] {
+  const older = log.filter((file) => file.version < version);
+  const commits = older.filter(({ kind }) => kind === "commit").map(({ path }) => path);
+  const others = older.filter(({ kind }) => kind !== "commit").map(({ path }) => path);
+  return isProtected ? [commits, others] : [others, commits];
+}
+
 /** From one version back to another, or until the commits are older than `sinceMs`. */
 interface Reach {
   newest: number;

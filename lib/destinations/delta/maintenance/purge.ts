@@ -2,15 +2,16 @@ import type { Done, Unfinished } from "../../../core/budget.ts";
 import { invariant } from "../../../core/errors.ts";
 import type { Deadline } from "../../../core/runtime.ts";
 import type { ChangeStream } from "../../../log/change-stream.ts";
+import { deleteInTurn } from "../../../log/sweep.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
 import type { Layout } from "../layout.ts";
 import { snapshotRecord } from "../log/checkpoint.ts";
 import { checkpointIfDue, commit } from "../log/commit.ts";
-import { listLog } from "../log/log-files.ts";
+import { listLog, logBefore } from "../log/log-files.ts";
 import { openLatest } from "../log/snapshot.ts";
 import { discardDraft } from "../merge/draft.ts";
 import type { Snapshot } from "../protocol/table.ts";
-import { deleteInTurn, logBefore, unusedFiles } from "./vacuum.ts";
+import { unusedFiles } from "./vacuum.ts";
 
 /** Deletes every earlier version, its log included, because statistics hold values. Safe to repeat. */
 export async function purge(
@@ -51,7 +52,7 @@ function commitPurge(lake: TableFiles, opened: Snapshot): Promise<Snapshot | und
 
 /** A table that has lost its key keeps nothing of the Delta table that it had. */
 async function pathsToDelete(lake: TableFiles, snapshot: Snapshot | undefined): Promise<string[][]> {
-  const log = snapshot ? logBefore(await listLog(lake), snapshot.version, snapshot) : [];
+  const log = snapshot ? logBefore(await listLog(lake), snapshot.version, !!snapshot.settings.protectedBefore) : [];
   const files = snapshot ? (await unusedFiles(lake, snapshot)).values() : lake.store.list(lake.paths.delta);
   const paths: string[] = [];
   for await (const { path } of files) paths.push(path);

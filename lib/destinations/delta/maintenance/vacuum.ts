@@ -1,11 +1,11 @@
 import { type Deadline, dayMs } from "../../../core/runtime.ts";
 import type { StoredFile } from "../../../core/store.ts";
-import { type Deletion, deleteFiles } from "../../../log/sweep.ts";
+import { type Deletion, deleteFiles, deleteInTurn } from "../../../log/sweep.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
 import { listDataFolder, namesOf } from "../data-files.ts";
 import { readHint, unexpiredTombstones } from "../log/checkpoint.ts";
 import { commit } from "../log/commit.ts";
-import { commitsBack, type LogFile, listLog, readCommit, readPurgeMarker } from "../log/log-files.ts";
+import { commitsBack, listLog, logBefore, readCommit, readPurgeMarker } from "../log/log-files.ts";
 import { tombstoneMs } from "../protocol/checkpoint-file.ts";
 import { withoutProtection } from "../protocol/features.ts";
 import type { Snapshot, Tombstone } from "../protocol/table.ts";
@@ -64,34 +64,12 @@ export async function expireLog(lake: TableFiles, snapshot: Snapshot, deadline: 
     if (againAtMs !== undefined) break;
     keepFrom = version;
   }
-  const deletion = await deleteInTurn(lake, logBefore(log, keepFrom, snapshot), deadline);
+  const deletion = await deleteInTurn(lake, logBefore(log, keepFrom, protectedBefore > 0), deadline);
   // With that history gone, the protocol can be as low as that of a table that never had the feature.
   if (deletion.done && protectedBefore > 0 && keepFrom >= protectedBefore) {
     await commit(lake, snapshot, withoutProtection(snapshot), "DROP FEATURE");
   }
   return { ...deletion, againAtMs };
-}
-
-/**
- * The log's files before a version, as two lists to delete in turn. Checkpoints go first, so that none is left to
- * start from with a gap after it, unless they hide commits that use a dropped feature.
- */
-export function logBefore(log: LogFile[], version: number, { settings }: Snapshot): string[][] {
-  const older = log.filter((file) => file.version < version);
-  const commits = older.filter(({ kind }) => kind === "commit").map(({ path }) => path);
-  const others = older.filter(({ kind }) => kind !== "commit").map(({ path }) => path);
-  return settings.protectedBefore ? [commits, others] : [others, commits];
-}
-
-/** Each list is gone before the next is begun. */
-export async function deleteInTurn(lake: TableFiles, lists: string[][], deadline: Deadline): Promise<Deletion> {
-  let deleted = 0;
-  for (const paths of lists) {
-    const deletion = await deleteFiles(lake, paths, deadline);
-    deleted += deletion.deleted;
-    if (!deletion.done) return { deleted, done: false };
-  }
-  return { deleted, done: true };
 }
 
 /** The version of the table's last purge, or 0. */
