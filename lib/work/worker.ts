@@ -16,7 +16,6 @@ const turnMs = minuteMs;
 
 /** Before a worker leaves work that others hold: one of them may be cutting ranges for everyone. */
 const patienceMs = [250, 1_000, 4_000];
-const roundPatienceMs = 20_000;
 
 /** Takes one of the source's places, if one is free, and works through its tasks until none is left or time is up. */
 export async function work(shift: Shift, sourceName: string): Promise<void> {
@@ -73,23 +72,23 @@ class Worker {
 
   /** Workers sync one table at a time. The one that ends the source's last task makes the tables agree again. */
   async endWithRound(): Promise<SyncResult | undefined> {
-    const { fanOut, onReport } = this.#shift;
-    const { name } = this.#source;
-    if (!this.#isRoundDue || this.#end.passed()) return undefined;
-    if ((await fanOut.board.list()).some(({ ref }) => ref.source === name)) return undefined;
+    const { onReport } = this.#shift;
+    const turn = this.#isRoundDue && (await this.#awaitTurnAtRound());
+    if (!turn) return undefined;
     const tellOfWork = (report: TableReport): void => (report.rows > 0 ? onReport(report) : undefined);
-    const turn = await this.#awaitTurnAtRound();
     // What this leaves or fails at, the next tick hands on or reports.
-    return syncWhatIsSmall({ ...this.#shift, onReport: tellOfWork }, name).finally(() => turn?.release());
+    return syncWhatIsSmall({ ...this.#shift, onReport: tellOfWork }, this.#source.name).finally(() => turn.release());
   }
 
-  /** Rounds that race can each win some of the tables. A holder that takes too long may have died, and is not waited for. */
+  /** Rounds that race can each win some of the tables. Undefined once there is a task, whose worker will take a round. */
   async #awaitTurnAtRound(): Promise<Lease | undefined> {
     const { app, fanOut } = this.#shift;
-    const end = deadlineAfter(app.lake.runtime, roundPatienceMs, this.#end);
-    for (; !end.passed(); await app.lake.runtime.sleep(patienceMs[0])) {
-      const turn = await fanOut.leases.claimPlace(`round ${this.#source.name}`, 1);
+    const { name } = this.#source;
+    for (let waits = 0; !this.#end.passed(); waits++) {
+      if ((await fanOut.board.list()).some(({ ref }) => ref.source === name)) break;
+      const turn = await fanOut.leases.claimPlace(`round ${name}`, 1);
       if (turn) return turn;
+      await app.lake.runtime.sleep(patienceMs[Math.min(waits, 1)]);
     }
     return undefined;
   }
