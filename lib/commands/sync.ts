@@ -9,6 +9,7 @@ import { readSummary, type SummaryUpdate, type TableSummary, updateSummary } fro
 import { syncPointModes } from "../log/sync-points.ts";
 import { type App, type AppSource, requireSources } from "./app.ts";
 import type { Coverage, Notifier, NotifyProblem } from "./notifier.ts";
+import { requireGoverningFile } from "./registration.ts";
 import { freshMs, Rounds } from "./rounds.ts";
 import { isAskedFor } from "./schedule.ts";
 import { afterSurvey, ifStillIdle } from "./summary-entry.ts";
@@ -188,8 +189,9 @@ function resultOf({ heads, options }: SourceSync, each: TableSync) {
 
 async function save(context: SourceSync, entries: TableSummary[], more?: SummaryUpdate): Promise<void> {
   const { app, source, registry, failure } = context;
-  // A run in the wrong folder is refused, which is no failure of the lake's tables.
-  if (registry.isGoverned && !source.configuration.isFromFile) return;
+  // A run in the wrong folder must leave no trace, even if another failure has come before its refusal.
+  const isAllowed = requireGoverningFile(app.lake.store, source.configuration, registry).then(() => true);
+  if (!(await isAllowed.catch(() => false))) return;
   await updateSummary(app.lake.store, source.name, entries, { ...more, registry, failure });
 }
 

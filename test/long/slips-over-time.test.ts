@@ -122,3 +122,21 @@ test("the only table of a configuration can be left out and removed", async ({ c
   expect(await tidemark("remove", "dbo.p", "--yes")).toMatchObject({ status: 0, stderr: "" });
   expect(await filesHolding(lake.root, "secret-")).toEqual([]);
 });
+
+test.for(["lake", "login"])(
+  "a run with no file, under another name, leaves no trace when its %s fails before it is refused",
+  async (what, { database, configure, sync, trySync, env, folder, store }) => {
+    await database.run(staff("dbo.Staff"));
+    await configure({ "dbo.Staff": { exclude: ["pay"] } });
+    await sync();
+    const folders = await store.topFolders();
+
+    await rm(join(folder, "tidemark.yaml"));
+    env.TIDEMARK_SQL = env.TIDEMARK_SQL.replace(database.name, database.name.toUpperCase());
+    if (what === "login") env.TIDEMARK_SQL = env.TIDEMARK_SQL.replace(/User ID=/i, "$&unknown");
+    else store.before("read", new RegExp(`^${database.name}/registry`), () => Promise.reject(new Error("No answer.")));
+    const { error } = await trySync();
+    expect(error.message).toMatch(what === "login" ? /login/i : /No answer/);
+    expect(await store.topFolders()).toEqual(folders);
+  },
+);
