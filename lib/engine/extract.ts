@@ -42,6 +42,7 @@ export interface WrittenPage {
   through: TimedPosition;
   /** The source as it was before the read. */
   identity: SourceIdentity;
+  alteredAt?: string;
 }
 
 export const extracting: LaneWork<Extraction, WrittenPage[]> = { name: "extract", readsSource: true, run: extract };
@@ -101,7 +102,7 @@ export async function extract(
 export async function writePage(
   lake: TableLake,
   {
-    observation: { captureFields, identity },
+    observation: { captureFields, identity, alteredAt },
     schema,
     generation,
     slot,
@@ -114,5 +115,5 @@ export async function writePage(
   const [attempt, startedAtMs] = [lake.runtime.newId(), lake.runtime.nowMs()];
   const spec = { generation, version, slot, rewrite, attempt, schema, captureFields, firstOrdinal };
   const files = await writeChangeFile(lake, spec, batches);
-  return { slot, attempt, startedAtMs, files, cursor: cursor(), through, identity };
+  return { slot, attempt, startedAtMs, files, cursor: cursor(), through, identity, alteredAt };
 }

@@ -48,6 +48,8 @@ export class Session {
   sourceFacts: SourceFacts | undefined;
   /** Its last step has committed the head, which shows as well as a request would that there is no newer one. */
   hasJustCommitted = false;
+  /** Its last read was not committed only because the table was altered meanwhile. */
+  isReadingAgain = false;
   /** The lanes of a load, where this session shares them with others. */
   lanes?: Places;
   #head: Manifest | undefined;

@@ -124,6 +124,16 @@ export function hasForked(before: SourceIdentity, now: SourceIdentity): boolean 
   return before.fork !== now.fork || before.databaseCreatedAt !== now.databaseCreatedAt;
 }
 
+/**
+ * Columns are read by name, and two may have swapped names and swapped back. Index work moves the same date, so a table
+ * that is altered all the time must still get on: its next read stands, and is left to the verification.
+ */
+function mustReadAgain(session: Session, { alteredAt }: WrittenPage, afterwards: Observation): boolean {
+  const mayRepeat = !session.isReadingAgain && !session.budget.deadline.passed();
+  session.isReadingAgain = mayRepeat && alteredAt !== afterwards.alteredAt;
+  return session.isReadingAgain;
+}
+
 /** Commits the pages in order, if the table is still the one that was read. False when it committed none. */
 export async function commitPages(
   session: Session,
@@ -139,7 +149,8 @@ export async function commitPages(
   try {
     const afterwards = await check().finally(() => announcing);
     if (planInvalidation(state, afterwards) || hasForked(pages[0].identity, afterwards.identity)) return false;
-    for (const { cursor, through: _through, identity: _identity, ...page } of pages) {
+    if (mustReadAgain(session, pages[0], afterwards)) return false;
+    for (const { cursor, through: _through, identity: _identity, alteredAt: _alteredAt, ...page } of pages) {
       const start = { ...state, nextBatch: state.nextBatch + tried++ };
       const transition = fill({ start, rows: totalRows(page.files), cursor, afterwards });
       if (!(await session.commit({ ...commit, ...page }, transition))) return tried > 1;
