@@ -130,6 +130,8 @@ export interface Observation {
   blindSpot?: BlindSpot;
   /** Moves with the table's definition or its indexes, or the database's date. Absent where none could change a row unseen. */
   alteredAt?: string;
+  /** Grows when this process loses a connection, as it does at a restore. Absent where a fork shows a restore. */
+  connectionLosses?: number;
   /** What an operator should know, as whole sentences. */
   notes?: string[];
   /** The id of the column that says when a row's version began, where the source keeps one. */

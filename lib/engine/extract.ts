@@ -9,7 +9,6 @@ import type {
   Observation,
   Position,
   Source,
-  SourceIdentity,
   TableReader,
   TimedPosition,
 } from "../core/source.ts";
@@ -41,8 +40,7 @@ export interface WrittenPage {
   cursor?: Key;
   through: TimedPosition;
   /** The source as it was before the read. */
-  identity: SourceIdentity;
-  alteredAt?: string;
+  before: Pick<Observation, "identity" | "alteredAt" | "connectionLosses">;
 }
 
 export const extracting: LaneWork<Extraction, WrittenPage[]> = { name: "extract", readsSource: true, run: extract };
@@ -102,7 +100,7 @@ export async function extract(
 export async function writePage(
   lake: TableLake,
   {
-    observation: { captureFields, identity, alteredAt },
+    observation: { captureFields, identity, alteredAt, connectionLosses },
     schema,
     generation,
     slot,
@@ -115,5 +113,13 @@ export async function writePage(
   const [attempt, startedAtMs] = [lake.runtime.newId(), lake.runtime.nowMs()];
   const spec = { generation, version, slot, rewrite, attempt, schema, captureFields, firstOrdinal };
   const files = await writeChangeFile(lake, spec, batches);
-  return { slot, attempt, startedAtMs, files, cursor: cursor(), through, identity, alteredAt };
+  return {
+    slot,
+    attempt,
+    startedAtMs,
+    files,
+    cursor: cursor(),
+    through,
+    before: { identity, alteredAt, connectionLosses },
+  };
 }

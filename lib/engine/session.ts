@@ -48,7 +48,7 @@ export class Session {
   sourceFacts: SourceFacts | undefined;
   /** Its last step has committed the head, which shows as well as a request would that there is no newer one. */
   hasJustCommitted = false;
-  /** Its last read was not committed only because the table was altered meanwhile. */
+  /** Its last read was not committed only because the check after it left a doubt. */
   isReadingAgain = false;
   /** The lanes of a load, where this session shares them with others. */
   lanes?: Places;

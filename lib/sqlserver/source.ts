@@ -79,7 +79,8 @@ export async function observeTables(
     if (target instanceof TidemarkError) return target;
     const capture = captures.get(target) as Capture | TidemarkError;
     if (capture instanceof TidemarkError) return capture;
-    return observationOf({ database: asSeenFrom(target, database), target, capture }, requests[index]);
+    const observation = observationOf({ database: asSeenFrom(target, database), target, capture }, requests[index]);
+    return database.fork === undefined ? { ...observation, connectionLosses: connection.losses() } : observation;
   });
 }
 

@@ -125,12 +125,14 @@ export function hasForked(before: SourceIdentity, now: SourceIdentity): boolean 
 }
 
 /**
- * Columns are read by name, and two may have swapped names and swapped back. Index work moves the same date, so a table
- * that is altered all the time must still get on: its next read stands, and is left to the verification.
+ * What was done and undone around a read leaves the table as it was: two columns swap names and swap back, or a restore
+ * takes back commits that only the read has seen. Index work and the network give the same signs, and a table that
+ * always has them must still get on. So the next read stands.
  */
-function mustReadAgain(session: Session, { alteredAt }: WrittenPage, afterwards: Observation): boolean {
-  const mayRepeat = !session.isReadingAgain && !session.budget.deadline.passed();
-  session.isReadingAgain = mayRepeat && alteredAt !== afterwards.alteredAt;
+function mustReadAgain(session: Session, { before }: WrittenPage, afterwards: Observation): boolean {
+  const isInDoubt =
+    before.alteredAt !== afterwards.alteredAt || before.connectionLosses !== afterwards.connectionLosses;
+  session.isReadingAgain = isInDoubt && !session.isReadingAgain && !session.budget.deadline.passed();
   return session.isReadingAgain;
 }
 
@@ -148,9 +150,9 @@ export async function commitPages(
   const announcing = session.job.lake.log.announceAfter(session.head).catch(() => {});
   try {
     const afterwards = await check().finally(() => announcing);
-    if (planInvalidation(state, afterwards) || hasForked(pages[0].identity, afterwards.identity)) return false;
+    if (planInvalidation(state, afterwards) || hasForked(pages[0].before.identity, afterwards.identity)) return false;
     if (mustReadAgain(session, pages[0], afterwards)) return false;
-    for (const { cursor, through: _through, identity: _identity, alteredAt: _alteredAt, ...page } of pages) {
+    for (const { cursor, through: _through, before: _before, ...page } of pages) {
       const start = { ...state, nextBatch: state.nextBatch + tried++ };
       const transition = fill({ start, rows: totalRows(page.files), cursor, afterwards });
       if (!(await session.commit({ ...commit, ...page }, transition))) return tried > 1;

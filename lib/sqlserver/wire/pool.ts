@@ -38,9 +38,13 @@ const sessionSql = "set lock_timeout 3000\nset deadlock_priority low";
 
 const watchMs = 250;
 
-export async function openPool(settings: ConnectionSettings, options: DatabaseOptions): Promise<Pool> {
+export async function openPool(
+  settings: ConnectionSettings,
+  options: DatabaseOptions,
+  onLost: () => void,
+): Promise<Pool> {
   const { stallMs = 5 * minuteMs, streamStallMs = stallMs, reasonToAbandon } = options;
-  const driver = new DriverPool(driverConfig(settings, options), sessionSql);
+  const driver = new DriverPool(driverConfig(settings, options), sessionSql, onLost);
   const inUse = new Set<Link>();
   const wait = options.loginWait && new LoginWait(settings.database, options.loginWait);
   // The driver's pool would try a login for everyone in its queue, so the queue is kept here.

@@ -95,10 +95,11 @@ export class DriverPool extends mssql.ConnectionPool {
   /** What aborts each login that is under way, and how long it has taken. */
   private readonly logins = new Map<(cause: Error) => void, number>();
 
-  /** `sessionSql` joins the batch that the driver sends after each login. */
+  /** `sessionSql` joins the batch that the driver sends after each login. `onLost` is for a connection that the other side ends. */
   constructor(
     config: mssql.config,
     private readonly sessionSql: string,
+    private readonly onLost: () => void,
   ) {
     super(config);
     // Whoever is using the connection gets the same error.
@@ -156,12 +157,21 @@ export class DriverPool extends mssql.ConnectionPool {
       poolInternals._poolCreate.call(this).then(resolve, reject);
     });
     return login
+      .then((opened) => watchForLoss(opened, this.onLost))
       .catch((cause) => Promise.reject(new LoginFailure(cause, messages)))
       .finally(() => {
         clearTimeout(timer);
         this.logins.delete(abort);
       });
   }
+}
+
+/** Ahead of the driver's own listeners, which close the connection. */
+function watchForLoss(connection: Connection, onLost: () => void): Connection {
+  for (const event of ["end", "error", "close"]) {
+    connection.socket?.prependOnceListener(event, () => connection.closed || onLost());
+  }
+  return connection;
 }
 
 export function watchLogin(connection: Connection, onDamage: (error: unknown) => void): void {

@@ -24,3 +24,19 @@ test("a table that is altered during every read is loaded all the same", async (
   await sync();
   expect([store.waiting(), await lake.rows("dbo.t")]).toEqual([1, [{ id: 1, v: 10, w: 20 }]]);
 });
+
+test("a read is not committed if a restore has taken back what only that read has seen", async ({
+  database,
+  store,
+  sync,
+  lake,
+}) => {
+  await database.run(create);
+  const backUp = `BACKUP DATABASE ${database.name} TO DISK = 'before.bak'`;
+  const restore = `RESTORE DATABASE ${database.name} FROM DISK = 'before.bak' WITH REPLACE`;
+  store.after("createIfAbsent", /manifests/, () => database.run(`${backUp}; UPDATE dbo.t SET v = 11`));
+  // The stand-in's restore does not end connections by itself.
+  store.after("upload", /range-/, () => database.run(restore).then(() => database.run("EXEC standin.cut_after 0")));
+  await sync();
+  expect([store.waiting(), await lake.rows("dbo.t")]).toEqual([0, [{ id: 1, v: 10, w: 20 }]]);
+});
