@@ -4,6 +4,14 @@ import { swap } from "../sync/migration-fixture.ts";
 
 const create = `${trackedTable("dbo.t", "id int PRIMARY KEY, v int, w int")} INSERT dbo.t VALUES (1, 10, 20);`;
 
+const backUp = ({ name }) => `BACKUP DATABASE ${name} TO DISK = 'before.bak'`;
+
+/** The stand-in's restore does not end connections by itself. */
+async function restore(database) {
+  await database.run(`RESTORE DATABASE ${database.name} FROM DISK = 'before.bak' WITH REPLACE`);
+  await database.run("EXEC standin.disconnect");
+}
+
 test("a read is not committed if two columns swapped names before it, and swapped back before its check", async ({
   database,
   store,
@@ -32,11 +40,22 @@ test("a read is not committed if a restore has taken back what only that read ha
   lake,
 }) => {
   await database.run(create);
-  const backUp = `BACKUP DATABASE ${database.name} TO DISK = 'before.bak'`;
-  const restore = `RESTORE DATABASE ${database.name} FROM DISK = 'before.bak' WITH REPLACE`;
-  store.after("createIfAbsent", /manifests/, () => database.run(`${backUp}; UPDATE dbo.t SET v = 11`));
-  // The stand-in's restore does not end connections by itself.
-  store.after("upload", /range-/, () => database.run(restore).then(() => database.run("EXEC standin.cut_after 0")));
+  store.after("createIfAbsent", /manifests/, () => database.run(`${backUp(database)}; UPDATE dbo.t SET v = 11`));
+  store.after("upload", /range-/, () => restore(database));
   await sync();
   expect([store.waiting(), await lake.rows("dbo.t")]).toEqual([0, [{ id: 1, v: 10, w: 20 }]]);
+});
+
+test("verify blames the lake for no row that a restore has taken back since it was read", async ({
+  database,
+  store,
+  sync,
+  tidemark,
+}) => {
+  await database.run(create);
+  await sync();
+  await database.run(`${backUp(database)}; UPDATE dbo.t SET v = 11`);
+  store.before("read", /tables.*parquet/, () => restore(database));
+  const { json } = await tidemark("verify", "--json");
+  expect([store.waiting(), json.tables[0].outcome]).toEqual([0, "equal"]);
 });

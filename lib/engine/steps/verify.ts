@@ -118,6 +118,7 @@ async function verifyPinned(
       const afterwards = await pinned.observe();
       if (planInvalidation(state, afterwards) || hasForked(observation.identity, afterwards.identity))
         return "outdated";
+      if (observation.connectionLosses !== afterwards.connectionLosses) throw mayBeRestored();
       if (repairs && !(await repair(session, state, verifier.shape, wanted))) return "outdated";
     }
     if (!mustSave) continue;
@@ -126,6 +127,14 @@ async function verifyPinned(
     if (mustStop) return "unfinished";
   }
   return !repairs || (await finish(session, pinned, record, verifier.shape)) ? "finished" : "outdated";
+}
+
+/** The step is then planned again, from what was last saved. */
+function mayBeRestored(): TidemarkError {
+  return new TidemarkError("SQL_TRANSIENT", {
+    message: "A connection was lost during the verification, so a restore may explain the differences that it found.",
+    remedy: "Run it again.",
+  });
 }
 
 function pageReader({ job, budget }: Session, observation: Observation) {
