@@ -233,7 +233,7 @@ export function notLoaded(table: string): ErrorReport {
   };
 }
 
-function tablePaused(table: string): ErrorReport {
+export function tablePaused(table: string): ErrorReport {
   return {
     code: "TABLE_PAUSED",
     message: `${table} is paused, so nothing was changed.`,

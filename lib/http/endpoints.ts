@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { App } from "../commands/app.ts";
 import { approve, waitingTables } from "../commands/approve.ts";
 import { asFailed, eachMatch } from "../commands/each-match.ts";
 import { prepareErasure, recordErasure } from "../commands/erase.ts";
@@ -7,8 +8,9 @@ import { pauseOrResume, request } from "../commands/requests.ts";
 import { listRuns } from "../commands/runs.ts";
 import { status } from "../commands/status.ts";
 import { isPattern, type TableSelector, theOnly } from "../commands/table-selection.ts";
-import { lakeTable, type Table } from "../commands/tables.ts";
+import { headOf, lakeTable, type Table } from "../commands/tables.ts";
 import { TidemarkError } from "../core/errors.ts";
+import { tablePaused } from "../engine/plan.ts";
 import type { Job, JobAction } from "../work/jobs.ts";
 import type { Instance } from "../work/tick.ts";
 import { withSamples } from "../work/turns.ts";
@@ -94,7 +96,7 @@ export const endpoints: Endpoint[] = [
   }),
 
   forEachTable("POST /sync", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
-    accepted(fanOut, await lakeTable(app, table), { action: "sync" }),
+    accepted(fanOut, await unpausedTable(app, table), { action: "sync" }),
   ),
 
   forEachTable("POST /replay", replayInput, async ({ table, fromVersion, rebuild }, { app, fanOut }) => {
@@ -116,7 +118,7 @@ export const endpoints: Endpoint[] = [
   ),
 
   forEachTable("POST /verify", verifyInput, async ({ table, repair }, { app, fanOut }) =>
-    accepted(fanOut, await lakeTable(app, table), { action: "verify", repair }),
+    accepted(fanOut, await (repair ? unpausedTable : lakeTable)(app, table), { action: "verify", repair }),
   ),
 
   forEachTable("POST /maintain", z.strictObject({ table }), async ({ table }, { app, fanOut }) =>
@@ -169,6 +171,13 @@ function forEachTable<Input extends { table: string }>(
     const tables = [...results.map(({ jsonBody }) => jsonBody), ...refused.map(asFailed)];
     return { jsonBody: { tables } };
   });
+}
+
+/** Refuses at once what would otherwise be accepted as a job, only to fail. */
+async function unpausedTable(app: App, selector: TableSelector): Promise<Table> {
+  const table = await lakeTable(app, selector);
+  if ((await headOf(table))?.state.stopped === "paused") throw TidemarkError.from(tablePaused(table.name));
+  return table;
 }
 
 async function accepted(fanOut: Instance["fanOut"], { name, ref }: Table, work: JobAction): Promise<HttpResponse> {
