@@ -9,7 +9,7 @@ import { problemsFirst } from "./health.ts";
 import { reviewNotices } from "./notices.ts";
 import { carryOut, followOpenJobs } from "./orders.ts";
 import { showOverview } from "./overview.ts";
-import { box } from "./parts.ts";
+import { box, learnNames } from "./parts.ts";
 import { TableList, tablesIn } from "./table-list.ts";
 
 const retryMs = 5_000;
@@ -81,6 +81,7 @@ async function refresh(): Promise<void> {
   const isRefused = !isRead && answer.code === keyRefused;
   if (isRead) {
     status = { ...answer, tables: problemsFirst(answer.tables), readAt: new Date() };
+    learnNames(status.tables);
     reviewNotices(status.tables);
   }
   fill(byId("outage"), !isRead && !isRefused && outage(answer));

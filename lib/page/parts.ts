@@ -12,9 +12,27 @@ const controls: [command: RegExp, control: string][] = [
   [/^sync\b/, "“Sync now”"],
 ];
 
-/** A command that the page has no control for stays as it is. */
+/** Stands for a backtick that belongs to a name, and so marks no code. Unicode keeps it for a program's own use. */
+const namesBacktick = "\uFDD1";
+
+let namesWithBackticks: string[] = [];
+
+/** By their parts, since a message may leave out the source or add brackets. */
+export function learnNames(tables: { table: string }[]): void {
+  const parts = tables.flatMap(({ table }) => table.split(/[./[\]]/)).filter((part) => part.includes("`"));
+  namesWithBackticks = parts.sort((a, b) => b.length - a.length);
+}
+
+function protectNames(text: string): string {
+  return namesWithBackticks.reduce((result, name) => {
+    const literal = name.replace(/[$()*+?\\^{|}]/g, "\\$&");
+    return result.replace(new RegExp(`(?<=^|[ ./[])${literal}`, "g"), () => name.replaceAll("`", namesBacktick));
+  }, text);
+}
+
+/** A command that the page has no control for stays as it is. The result is for `paragraph`. */
 export function withControls(text: string): string {
-  return text
+  return protectNames(text)
     .replace(/(Run |run |with )?`tidemark ([^`]*)`/g, (whole, verb: string | undefined, command: string) => {
       const [, control] = controls.find(([pattern]) => pattern.test(command)) ?? [];
       if (!control) return whole;
@@ -26,8 +44,9 @@ export function withControls(text: string): string {
 
 /** Shows what is in backticks as code, and times as the reader's own. */
 export function paragraph(text: string): HTMLElement {
-  const parts = text
+  const parts = protectNames(text)
     .split(/`([^`]*)`/)
+    .map((part) => part.replaceAll(namesBacktick, "`"))
     .map((part, index) => (index % 2 ? element("code", {}, part) : withLocalTimes(part)));
   return element("p", {}, ...parts);
 }

@@ -56,7 +56,7 @@ async function answer(site: Site, request: IncomingMessage): Promise<HttpRespons
   }
 
   const own = ownAnswers[url.pathname];
-  if (own) return needed === "read" ? own(monitor) : badMethod(url.pathname, method, "GET");
+  if (own) return needed === "read" ? own(monitor, url) : badMethod(url.pathname, method, "GET");
   // Giving up on a long body must leave the connection open for the answer that says so.
   const body = request.iterator({ destroyOnReturn: false });
   const onError = (error: TidemarkError): void => {
@@ -67,8 +67,9 @@ async function answer(site: Site, request: IncomingMessage): Promise<HttpRespons
 }
 
 /** What Azure has other services for. */
-const ownAnswers: Record<string, (monitor: Monitor) => HttpResponse | Promise<HttpResponse>> = {
-  "/": () => ({ status: 302, headers: { location: "api/page" } }),
+const ownAnswers: Record<string, (monitor: Monitor, url: URL) => HttpResponse | Promise<HttpResponse>> = {
+  // The query may hold the key. A browser keeps the fragment by itself.
+  "/": (_, { search }) => ({ status: 302, headers: { location: `api/page${search}` } }),
   "/health": (monitor) => monitor.health(),
   "/metrics": (monitor) => monitor.metrics(),
 };
