@@ -22,11 +22,22 @@ export function keysInFile(content: Uint8Array, columns: KeyColumn[]): string[][
     const places = header && placesIn(header.cells, columns);
     return places ? { places, width: header.cells.length, lines } : [];
   });
+  if (!headed) refuseLateHeader(tables, columns);
   const { places, width, lines } = headed ?? withoutHeader(tables, columns.length);
   const uneven = lines.find(({ cells }) => cells.length !== width);
   if (uneven) throw badFile(`Line ${uneven.number} has ${uneven.cells.length} values, and not ${width}.`, columns);
   if (lines.length === 0) throw badFile("The file holds no keys.", columns);
   return lines.map(({ cells }) => columns.map(({ name }, index) => `${name}=${cells[places[index]]}`));
+}
+
+/** Reading on would erase a title as a key, and ignore the header's order. Skipping to the header could drop keys. */
+function refuseLateHeader(tables: Line[][], columns: KeyColumn[]): void {
+  const header = tables.flat().find(({ cells }) => placesIn(cells, columns));
+  if (!header) return;
+  throw new TidemarkError("BAD_USAGE", {
+    message: `Line ${header.number} looks like the header, but other lines come before it.`,
+    remedy: "Delete the lines above it. If it is a key, put a header on the first line.",
+  });
 }
 
 /** A key of one column is split at every separator, so that other columns are never taken for a part of it. */

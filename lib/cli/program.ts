@@ -58,22 +58,29 @@ export async function runProgram(args: string[], surroundings: Surroundings): Pr
     })
     .exitOverride();
   for (const add of commands) add(program, invocation);
+  let chosen: string | undefined;
+  program.hook("preSubcommand", (_, command) => {
+    chosen = command.name();
+  });
 
   try {
     await program.parseAsync(args, { from: "user" });
   } catch (error) {
     if (error instanceof CommanderError && error.exitCode === 0) return 0;
-    invocation.fail(error instanceof CommanderError ? usageError(error) : asTidemarkError(error));
+    invocation.fail(error instanceof CommanderError ? usageError(error, chosen) : asTidemarkError(error));
   } finally {
     await invocation.close();
   }
   return invocation.exitStatus;
 }
 
-function usageError(error: CommanderError): TidemarkError {
+function usageError(error: CommanderError, command?: string): TidemarkError {
   const message =
     error.code === "commander.help"
       ? "No command was given."
       : error.message.replace(/^error: /, "").replace("\n", " ");
-  return new TidemarkError("BAD_USAGE", { message, remedy: "`tidemark --help` lists the commands and their options." });
+  const remedy = command
+    ? `\`tidemark ${command} --help\` lists its arguments and options.`
+    : "`tidemark --help` lists the commands.";
+  return new TidemarkError("BAD_USAGE", { message, remedy });
 }

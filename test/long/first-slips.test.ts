@@ -1,0 +1,67 @@
+// Slips of a first day with the command, the API and the page.
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { trackedTable } from "../harness/scenario.ts";
+import { ask, see, test, text } from "./status-page-fixture.ts";
+
+test("a sync or a repair of a paused table is refused at once, and accepted after the resume", async ({
+  create,
+  serve,
+}) => {
+  await create(["t"]);
+  const { served } = await serve();
+  const post = async (path: string, more = {}) => {
+    const headers = { "x-functions-key": served.keys.change };
+    const body = JSON.stringify({ table: "dbo.t", ...more });
+    const response = await fetch(`${served.url}/api/${path}`, { method: "POST", headers, body });
+    return [response.status, (await response.json()).code];
+  };
+  await post("pause");
+  expect(await post("sync")).toEqual([409, "TABLE_PAUSED"]);
+  expect(await post("verify", { repair: true })).toEqual([409, "TABLE_PAUSED"]);
+  expect(await post("verify")).toEqual([202, undefined]);
+  await post("resume");
+  expect(await post("sync")).toEqual([202, undefined]);
+});
+
+test("the root leads to the page with its key, and a backtick in a name marks no code", async ({
+  create,
+  serve,
+  open,
+}) => {
+  await create(["[a` (`b`)]"]);
+  const { served } = await serve();
+  const page = await open(`${served.url}/?code=${served.keys.change}`);
+  await see(page, "#updated", /Updated/);
+  expect(page.url()).not.toContain(served.keys.change);
+
+  await ask(page, "Pause");
+  await see(page, "#notices", /paused/);
+  await ask(page, "Sync now");
+  await see(page, "#notices", /TABLE_PAUSED/);
+  expect(await text(page, "#notices")).toContain("dbo.a` (`b`) is paused, so nothing was changed.");
+  expect(await text(page, "#notices")).toContain("Press “Resume”, and try again.");
+});
+
+test("a wrong option leads to the help that lists the right ones", async ({ tidemark }) => {
+  const { stderr } = await tidemark("show", "dbo.t", "--at", "2027-03-01");
+  const [, command] = /`tidemark (.*?)`/.exec(stderr);
+  expect((await tidemark(...command.split(" "))).stdout).toContain("--as-of");
+});
+
+test("a file of keys with a title above its header erases nothing", async ({ database, tidemark, folder }) => {
+  await database.run(trackedTable("dbo.t", "a varchar(9), b varchar(9), PRIMARY KEY (a, b)"));
+  await database.run("INSERT dbo.t VALUES ('x', 'y'), ('y', 'x')");
+  await tidemark("sync");
+  await database.run("DELETE dbo.t WHERE a = 'x'");
+  await tidemark("sync");
+  const erase = async (content: string) => {
+    await writeFile(join(folder, "keys.csv"), content);
+    return tidemark("erase", "dbo.t", "--keys-from", "keys.csv", "--yes", "--json");
+  };
+
+  const refused = await erase("Requests,\nb,a\ny,x\n");
+  expect([refused.status, refused.json.error.message]).toEqual([2, expect.stringContaining("Line 2")]);
+  expect((await erase("b,a\ny,x\n")).json.tables).toMatchObject([{ outcome: "erased", keys: 1, keysInSource: 0 }]);
+});
