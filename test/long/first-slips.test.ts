@@ -23,6 +23,8 @@ test("a sync or a repair of a paused table is refused at once, and accepted afte
   expect(await post("verify")).toEqual([202, undefined]);
   await post("resume");
   expect(await post("sync")).toEqual([202, undefined]);
+  // Its jobs would write to the lake while that is being deleted.
+  await served.stop("SIGTERM");
 });
 
 test("the root leads to the page with its key, and a backtick in a name marks no code", async ({
