@@ -46,7 +46,8 @@ const bundle = ({ core, ...entry }) =>
   build({
     entryPoints: [entry],
     outdir: "dist",
-    chunkNames: "chunks/[name]-[hash]",
+    // infra/stage.mjs knows the command's chunks by their names.
+    chunkNames: `chunks/${entry.out}-[name]-[hash]`,
     assetNames: "chunks/[name]-[hash]",
     bundle: true,
     splitting: true,

@@ -1,6 +1,6 @@
 // Fills the folder that azd deploys with exactly what runs.
 import { cpSync, readdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 
 const staged = ".deploy";
 
@@ -11,9 +11,7 @@ const paths = [
   "host.json",
   "package.json",
   ...configuration,
-  ...readdirSync("dist")
-    .filter((name) => name !== "cli.js")
-    .map((name) => `dist/${name}`),
+  "dist",
   // The WebAssembly packages cannot be bundled.
   ...["package.json", "LICENSE", "THIRD_PARTY_NOTICES.md", "dist/core"].map(
     (name) => `node_modules/compress-utils/${name}`,
@@ -23,8 +21,11 @@ const paths = [
   ...["package.json", "LICENSE", "index.js", "index.wasm"].map((name) => `node_modules/roaring-wasm/${name}`),
 ];
 
+/** Types, source maps, and the command with its chunks. */
+const unneeded = /\.(d\.ts|map)$|^cli(-.*)?\.js$/;
+
 rmSync(staged, { recursive: true, force: true });
 for (const path of paths) {
-  cpSync(realpathSync(path), join(staged, path), { recursive: true, filter: (file) => !/\.(d\.ts|map)$/.test(file) });
+  cpSync(realpathSync(path), join(staged, path), { recursive: true, filter: (file) => !unneeded.test(basename(file)) });
 }
 writeFileSync(join(staged, ".funcignore"), "# Without this file, azd may leave node_modules out.\n");

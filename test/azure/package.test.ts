@@ -31,7 +31,7 @@ test("the deployed package holds only what runs, and syncs by itself with the sa
   const files = readdirSync(root, { recursive: true, withFileTypes: true })
     .filter((entry) => !entry.isDirectory())
     .map((entry) => relative(root, join(entry.parentPath, entry.name)).replaceAll("\\", "/"));
-  const code = /^(dist\/(?!cli)|node_modules\/(compress-utils|parquet-wasm|roaring-wasm)\/)/;
+  const code = /^(dist\/(?!cli|chunks\/cli)|node_modules\/(compress-utils|parquet-wasm|roaring-wasm)\/)/;
   const others = files.filter((file) => !code.test(file));
   expect(others.sort()).toEqual([".funcignore", "host.json", "package.json", "tidemark.yaml"]);
 
