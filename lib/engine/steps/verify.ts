@@ -140,7 +140,7 @@ function mayBeRestored(): TidemarkError {
 function pageReader({ job, budget }: Session, observation: Observation) {
   const lane = { deadline: budget.deadline, isOnlyLane: budget.lanes === 1, isCallerBusy: true };
   return (request: PageRequest) => {
-    // Nothing can be matched while the first page is read, so that one gains nothing by a thread.
+    // Nothing can be matched while the first page is read, so only the rows beyond it make a thread worthwhile.
     const rows = (observation.estimatedRows ?? 0) - request.rows;
     return job.onLane(printing, job.lake, { ...request, observation }, { ...lane, rows });
   };
