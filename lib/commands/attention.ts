@@ -1,5 +1,7 @@
 // When a table that has not failed still needs someone to look. The command, the API and the page all say this.
+
 import { count, duration } from "../core/amounts.ts";
+import { shellWord } from "../core/errors.ts";
 import { dayMs, hourMs } from "../core/runtime.ts";
 import type { VerificationResult } from "../log/findings.ts";
 import type { Freshness } from "./summary-entry.ts";
@@ -32,7 +34,7 @@ function differing({ table, verification, state }: Standing): Attention | undefi
     reason: "differs",
     message:
       "The last verification found that the lake differs from the source. Syncs bring only what has changed since, so readers may see wrong rows until it is repaired.",
-    remedy: `${state === "paused" ? `Run \`tidemark resume ${table}\`, then run` : "Run"} \`tidemark verify ${table} --repair\`.`,
+    remedy: `${state === "paused" ? `Run \`tidemark resume ${shellWord(table)}\`, then run` : "Run"} \`tidemark verify ${shellWord(table)} --repair\`.`,
   };
 }
 
@@ -42,7 +44,7 @@ function stalled({ table, state, load, sinceProgressMs = 0, rows }: Standing): A
     return {
       reason: "stalled",
       message: `Its load has not begun, although the hours of heavyWork came ${duration(sinceProgressMs)} ago. Readers have no table until it ends.`,
-      remedy: `Check that a sync runs during the hours. To load it now, run \`tidemark sync ${table}\`.`,
+      remedy: `Check that a sync runs during the hours. To load it now, run \`tidemark sync ${shellWord(table)}\`.`,
     };
   }
   const where = load ? `, at ${count(load.rows)} of about ${count(load.estimatedRows, "row")}` : "";
@@ -61,9 +63,9 @@ function expiring({ table, state, retentionLeftMs = dayMs, overdueMs = 0 }: Stan
   const when = retentionLeftMs > 0 ? `In ${duration(retentionLeftMs)}, the source may` : "The source may now";
   const first =
     state === "paused"
-      ? `Run \`tidemark resume ${table}\``
+      ? `Run \`tidemark resume ${shellWord(table)}\``
       : state === "postponed"
-        ? `Run \`tidemark sync ${table}\``
+        ? `Run \`tidemark sync ${shellWord(table)}\``
         : "Get its syncs going again";
   return {
     reason: "expiring",

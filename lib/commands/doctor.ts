@@ -7,7 +7,7 @@ import {
 } from "../config/configuration.ts";
 import { longestGapMs, scheduleOf } from "../config/schedule.ts";
 import { findTables, parseTablePattern } from "../config/table-names.ts";
-import { invariant } from "../core/errors.ts";
+import { invariant, shellWord } from "../core/errors.ts";
 import { isResolved, type Listing, type Resolution } from "../core/listing.ts";
 import type { Runtime } from "../core/runtime.ts";
 import { type TableName, tableId } from "../core/schema.ts";
@@ -187,7 +187,7 @@ async function strayFindings(store: Store, sources: SourceConfiguration[]): Prom
     severity: "warning",
     code: "SOURCE_NOT_CONFIGURED",
     message: `The lake's folder ${folder} belongs to no configured source, so nothing in it is updated, hidden or purged.`,
-    remedy: `If its source was renamed, restore the name. Unless another app owns it, \`tidemark remove --source ${folder}\` deletes it.`,
+    remedy: `If its source was renamed, restore the name. Unless another app owns it, \`tidemark remove --source ${shellWord(folder)}\` deletes it.`,
     statements: [],
   }));
 }
@@ -206,7 +206,7 @@ function unsyncedFinding({ name, folder }: RegisteredTable): Finding {
     code: "TABLE_NOT_SYNCED",
     table: tableId(name),
     message: `Nothing syncs the lake's folder ${folder} any more, so its rows stay as they were.`,
-    remedy: `To delete it, run \`tidemark remove ${tableId(name)}\`.`,
+    remedy: `To delete it, run \`tidemark remove ${shellWord(tableId(name))}\`.`,
     statements: [],
   };
 }

@@ -1,7 +1,7 @@
 import { findTables, parseTablePattern } from "../config/table-names.ts";
 import { mapAtOnce } from "../core/at-once.ts";
 import { type Budget, type Claims, unlimited } from "../core/budget.ts";
-import { asTidemarkError, type ErrorReport, hasCode, invariant, TidemarkError } from "../core/errors.ts";
+import { asTidemarkError, type ErrorReport, hasCode, invariant, shellWord, TidemarkError } from "../core/errors.ts";
 import { keyColumns } from "../core/schema.ts";
 import type { ErasureRequest } from "../engine/plan/types.ts";
 import { notLoaded } from "../engine/plan.ts";
@@ -61,7 +61,7 @@ export async function prepareErasure(app: App, selector: string, typed: TypedKey
   if (schema.key.length === 0) {
     throw new TidemarkError("NO_KEY", {
       message: `${name} has no key, so nothing tells whose rows it holds.`,
-      remedy: `Name unique columns with \`key\` and sync, or give up its history with \`tidemark replay ${name} --reload --purge\`.`,
+      remedy: `Name unique columns with \`key\` and sync, or give up its history with \`tidemark replay ${shellWord(name)} --reload --purge\`.`,
     });
   }
   const shape = new RowShape(schema, 0);

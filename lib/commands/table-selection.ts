@@ -104,7 +104,7 @@ function find(selector: string | TableName, tables: TableName[]): TableName[] {
     typeof selector === "string" ? findTables(pattern, tables) : tables.filter((table) => tableId(table) === text);
   if (found.length === 0) {
     throw new TidemarkError("UNKNOWN_TABLE", {
-      message: `There is no table ${text}.${didYouMean(text, tables.map(tableId))}`,
+      message: `There is no table ${text}.${didYouMean(text, tables.map(text.includes(".") ? tableId : ({ name }) => name))}`,
       remedy:
         "Check the name. `tidemark status` lists the tables in the lake, and a login sees only tables that it has a permission on.",
     });

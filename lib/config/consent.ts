@@ -1,7 +1,7 @@
 // An edited configuration applies by itself. What looks like a slip waits until the operator approves it.
-import { TidemarkError } from "../core/errors.ts";
+import { shellWord, TidemarkError } from "../core/errors.ts";
 import type { ListedColumn, ListedTable, Waiting } from "../core/listing.ts";
-import { displayName, type TableName } from "../core/schema.ts";
+import { displayName, type TableName, tableId } from "../core/schema.ts";
 import type { TableSettings } from "../core/settings.ts";
 import type { HoldReason, RegisteredColumn, RegisteredTable } from "../log/registry.ts";
 import { isSameObject } from "./folders.ts";
@@ -151,7 +151,7 @@ export function olderConfiguration(table: TableName, columns: string[]): Slip {
     waiting: { reason: "older-configuration", message },
     error: new TidemarkError("APPROVAL_NEEDED", {
       message: `${name} waits. ${message}`,
-      remedy: `Restart with the present file. To let them in, save this file again, or run \`tidemark approve ${name}\`.`,
+      remedy: `Restart with the present file. To let them in, save this file again, or run \`tidemark approve ${shellWord(name)}\`.`,
     }),
   };
 }
@@ -163,7 +163,7 @@ export function lostFilter(table: TableName, former: TableName): Slip {
     waiting: { reason: "lost-filter", message },
     error: new TidemarkError("APPROVAL_NEEDED", {
       message: `${name} waits. ${message}`,
-      remedy: `Give ${name} the same \`where\`. To let other rows in, run \`tidemark approve ${name}\`.`,
+      remedy: `Give ${name} the same \`where\`. To let other rows in, run \`tidemark approve ${shellWord(name)}\`.`,
     }),
   };
 }
@@ -175,13 +175,13 @@ export function wasLeftOut(table: TableName, former: TableName): Slip {
     waiting: { reason: "left-out", message },
     error: new TidemarkError("APPROVAL_NEEDED", {
       message: `${name} waits. ${message}`,
-      remedy: `Leave it out with \`${name}: false\`. To let it in, run \`tidemark approve ${name}\`.`,
+      remedy: `Leave it out with \`${name}: false\`. To let it in, run \`tidemark approve ${shellWord(name)}\`.`,
     }),
   };
 }
 
 function approvalNeeded(table: TableName, { column, message }: Waiting): TidemarkError {
-  const approve = `run \`tidemark approve ${displayName(table)}\`.`;
+  const approve = `run \`tidemark approve ${shellWord(tableId(table))}\`.`;
   return new TidemarkError("APPROVAL_NEEDED", {
     message: `${displayName(table)} waits. ${message}${column ? " The table cannot be synced without it." : ""}`,
     remedy: column

@@ -1,6 +1,6 @@
 // The only maker of resolved tables: from the catalog, the configuration and the registry together.
 
-import { TidemarkError } from "../core/errors.ts";
+import { shellWord, TidemarkError } from "../core/errors.ts";
 import { type ListedTable, type Listing, type Resolution, type ResolvedTable, tableIsLocked } from "../core/listing.ts";
 import { displayName, type TableName, tableId } from "../core/schema.ts";
 import type { TableSettings } from "../core/settings.ts";
@@ -179,6 +179,6 @@ function withTables(registry: Registry, updated: Map<string, RegisteredTable>, l
 function halfRemoved(table: TableName): TidemarkError {
   return new TidemarkError("TABLE_HALF_REMOVED", {
     message: `The removal of ${displayName(table)} from the lake has not finished.`,
-    remedy: `Run \`tidemark remove ${displayName(table)}\` again. The next sync then loads it afresh.`,
+    remedy: `Run \`tidemark remove ${shellWord(tableId(table))}\` again. The next sync then loads it afresh.`,
   });
 }

@@ -115,6 +115,12 @@ export function isTransient(error: unknown): boolean {
   return error instanceof TidemarkError && errorCodes[error.code] === "transient";
 }
 
+/** For a name in a remedy's command, which is pasted into a shell. Only double quotes work in all, but they leave `$` live. */
+export function shellWord(name: string): string {
+  if (/^[\w./\-\xa1-\uffff]+$/.test(name)) return name;
+  return /["$`!\\]/.test(name) ? `'${name.replaceAll("'", "'\\''")}'` : `"${name}"`;
+}
+
 export function hasCode(error: unknown, ...codes: ErrorCode[]): boolean {
   return error instanceof TidemarkError && codes.includes(error.code);
 }

@@ -1,4 +1,4 @@
-import type { ErrorReport } from "../core/errors.ts";
+import { type ErrorReport, shellWord } from "../core/errors.ts";
 import { hourMs } from "../core/runtime.ts";
 import {
   awaitsPurge,
@@ -229,7 +229,7 @@ export function notLoaded(table: string): ErrorReport {
   return {
     code: "NOT_LOADED",
     message: `${table} has not finished its first load.`,
-    remedy: `Run \`tidemark sync ${table}\` first.`,
+    remedy: `Run \`tidemark sync ${shellWord(table)}\` first.`,
   };
 }
 
@@ -237,7 +237,7 @@ export function tablePaused(table: string): ErrorReport {
   return {
     code: "TABLE_PAUSED",
     message: `${table} is paused, so nothing was changed.`,
-    remedy: `Run \`tidemark resume ${table}\`, and try again.`,
+    remedy: `Run \`tidemark resume ${shellWord(table)}\`, and try again.`,
   };
 }
 
@@ -246,7 +246,7 @@ export function pausedMeanwhile(table: string): ErrorReport {
   return {
     code: "TABLE_PAUSED",
     message: `${table} was paused before the work was finished.`,
-    remedy: `Run \`tidemark resume ${table}\`. The work stays on record, and the next sync carries it out.`,
+    remedy: `Run \`tidemark resume ${shellWord(table)}\`. The work stays on record, and the next sync carries it out.`,
   };
 }
 
@@ -254,7 +254,7 @@ function reloadDue(table: string, { reason, detail }: { reason: string; detail?:
   return {
     code: "SYNC_NEEDED",
     message: `${table} cannot be replayed from a version, because it has to be reloaded: ${reason}${detail ? ` (${detail})` : ""}. Nothing was changed.`,
-    remedy: `The next sync reads the whole table again. To start that now, run \`tidemark replay ${table} --reload\`.`,
+    remedy: `The next sync reads the whole table again. To start that now, run \`tidemark replay ${shellWord(table)} --reload\`.`,
   };
 }
 
@@ -270,7 +270,7 @@ function syncNeeded(table: string): ErrorReport {
   return {
     code: "SYNC_NEEDED",
     message: `${table} cannot be verified yet: its Delta table is missing or being reloaded, or its history or schema has changed at the source.`,
-    remedy: `Resume it if it is paused, run \`tidemark sync ${table}\`, then verify again.`,
+    remedy: `Resume it if it is paused, run \`tidemark sync ${shellWord(table)}\`, then verify again.`,
   };
 }
 

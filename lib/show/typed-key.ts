@@ -86,8 +86,9 @@ const integerBits: Partial<Record<LakeType, number>> = { short: 16, integer: 32,
 function formOf(column: Column): Form {
   const { type } = column.parts[0];
   const bits = integerBits[type];
-  if (bits) return { parse: (text) => integer(text, bits), example: "42" };
-  if (type.startsWith("decimal")) return { parse: (text) => decimal(text, decimalShape(type)), example: "0" };
+  if (bits) return { parse: (text) => integer(text, bits), example: "2000, with no thousands separator" };
+  if (type.startsWith("decimal"))
+    return { parse: (text) => decimal(text, decimalShape(type)), example: "0, with no thousands separator" };
   if (type === "boolean") return { parse: (text) => booleans.get(text.trim().toLowerCase()), example: "1" };
   if (type === "float" || type === "double") return { parse: float, example: "1.5" };
   if (type === "date") return { parse: date, example: "2027-03-01" };
@@ -107,6 +108,8 @@ function integer(text: string, bits: number): bigint | undefined {
 function decimal(text: string, { precision, scale }: { precision: number; scale: number }): bigint | undefined {
   const [, sign, whole, fraction = ""] = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?$/.exec(text.trim()) ?? [];
   if (whole === undefined || /[1-9]/.test(fraction.slice(scale))) return undefined;
+  // In much of Europe, 2.000 is two thousand.
+  if (scale < 3 && fraction.length === 3 && /^[1-9]\d{0,2}$/.test(whole)) return undefined;
   const size = BigInt(whole + fraction.padEnd(scale, "0").slice(0, scale));
   if (size >= 10n ** BigInt(precision)) return undefined;
   return sign === "-" ? -size : size;

@@ -1,5 +1,5 @@
 import { batched } from "../core/at-once.ts";
-import { asTidemarkError, hasCode, isTransient, TidemarkError } from "../core/errors.ts";
+import { asTidemarkError, hasCode, isTransient, shellWord, TidemarkError } from "../core/errors.ts";
 import { type Listing, tableIsLocked } from "../core/listing.ts";
 import { dayMs } from "../core/runtime.ts";
 import { bracket, displayName, type TableName, type TableSchema, tableId } from "../core/schema.ts";
@@ -232,6 +232,6 @@ function mayLoseDetail({ typeName, keyOrdinal }: CatalogColumn): boolean {
 function tableIsMissing(database: CatalogDatabase, table: TableName): TidemarkError {
   return new TidemarkError("TABLE_MISSING", {
     message: `${displayName(table)} is not in ${database.name}, or the login has no permission on it. The lake keeps its rows.`,
-    remedy: `If it exists: GRANT SELECT ON ${quotedName(table)} TO ${bracket(database.user)}; If it is gone for good, leave it out with \`${tableId(table)}: false\` under \`tables\` in the configuration file, which \`tidemark init\` writes if there is none. To delete its rows too, run \`tidemark remove ${tableId(table)}\`.`,
+    remedy: `If it exists: GRANT SELECT ON ${quotedName(table)} TO ${bracket(database.user)}; If it is gone for good, leave it out with \`${tableId(table)}: false\` under \`tables\` in the configuration file, which \`tidemark init\` writes if there is none. To delete its rows too, run \`tidemark remove ${shellWord(tableId(table))}\`.`,
   });
 }

@@ -1,4 +1,5 @@
 // Slips of a first day with the command, the API and the page.
+import { execFileSync } from "node:child_process";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
@@ -66,4 +67,35 @@ test("a file of keys with a title above its header erases nothing", async ({ dat
   const refused = await erase("Requests,\nb,a\ny,x\n");
   expect([refused.status, refused.json.error.message]).toEqual([2, expect.stringContaining("Line 2")]);
   expect((await erase("b,a\ny,x\n")).json.tables).toMatchObject([{ outcome: "erased", keys: 1, keysInSource: 0 }]);
+});
+
+test.for(["Order Details", "CRONUS$Sales Line", 'it\'s `a` "b"'])(
+  "a remedy for %s can be pasted into a shell",
+  async (name, { database, tidemark }) => {
+    await database.run(trackedTable(`dbo.[${name}]`, "id int PRIMARY KEY"));
+    await tidemark("sync");
+    await tidemark("pause", `dbo.[${name}]`);
+    const { json } = await tidemark("replay", `dbo.[${name}]`, "--reload", "--json");
+    const [, command] = /Run `tidemark (resume .*)`/.exec((json.error ?? json.tables[0].error).remedy);
+    const words = execFileSync("sh", ["-c", `printf '%s\\n' ${command}`], { encoding: "utf8" });
+    expect((await tidemark(...words.trim().split("\n"))).status).toBe(0);
+    expect((await tidemark("replay", `dbo.[${name}]`, "--reload")).status).toBe(0);
+  },
+);
+
+test("a key that may have a thousands separator erases nothing", async ({ database, tidemark, lake }) => {
+  await database.run(`${trackedTable("dbo.t", "id int PRIMARY KEY")} INSERT dbo.t VALUES (2), (2000)`);
+  await tidemark("sync");
+  await database.run("DELETE dbo.t");
+  await tidemark("sync");
+  const { status, stdout, stderr } = await tidemark("erase", "dbo.t", "--key", "id=2.000", "--yes");
+  expect([status > 0, stdout + stderr]).toEqual([true, expect.stringContaining("no thousands separator")]);
+  expect(await lake.changes("dbo.t")).toHaveLength(4);
+  expect((await tidemark("erase", "dbo.t", "--key", "id=2000", "--yes")).status).toBe(0);
+  expect((await lake.changes("dbo.t")).filter(({ _op }) => _op === "S")).toMatchObject([{ id: 2 }]);
+});
+
+test("a mistyped table without its schema gets a suggestion", async ({ database, tidemark }) => {
+  await database.run(trackedTable("dbo.Customer", "id int PRIMARY KEY"));
+  expect((await tidemark("sync", "Custmer")).stderr).toContain("Did you mean Customer?");
 });

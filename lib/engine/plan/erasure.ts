@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ErrorReport } from "../../core/errors.ts";
+import { type ErrorReport, shellWord } from "../../core/errors.ts";
 import { fieldsOf, type Key, keyColumns } from "../../core/schema.ts";
 import { placesIn, type TableState } from "../../log/manifest.ts";
 import { planRecovery } from "./extraction.ts";
@@ -45,7 +45,7 @@ function mustBeResumed(table: string): ErrorReport {
   return {
     code: "TABLE_PAUSED",
     message: `${table} is paused, so nothing was erased.`,
-    remedy: `Run \`tidemark resume ${table}\`, and erase again.`,
+    remedy: `Run \`tidemark resume ${shellWord(table)}\`, and erase again.`,
   };
 }
 
@@ -53,6 +53,6 @@ function hasChanged(table: string): ErrorReport {
   return {
     code: "SYNC_NEEDED",
     message: `The columns of ${table} have changed at the source, so nothing was erased.`,
-    remedy: `Run \`tidemark sync ${table}\`, and erase again.`,
+    remedy: `Run \`tidemark sync ${shellWord(table)}\`, and erase again.`,
   };
 }

@@ -1,5 +1,5 @@
-import type { ErrorReport } from "../../core/errors.ts";
-import { displayName } from "../../core/schema.ts";
+import { type ErrorReport, shellWord } from "../../core/errors.ts";
+import { displayName, tableId } from "../../core/schema.ts";
 import { isSameTable, type Observation, type SourceIdentity } from "../../core/source.ts";
 import { foldName } from "../../log/column-names.ts";
 import { noHashKey } from "../../log/edits.ts";
@@ -148,7 +148,7 @@ export function beingRewritten({ table }: TableState): ErrorReport {
   return {
     code: "SYNC_NEEDED",
     message: `${displayName(table)} is being rewritten, which ends with a new Delta table.`,
-    remedy: `Resume it if it is paused, and run \`tidemark sync ${displayName(table)}\`.`,
+    remedy: `Resume it if it is paused, and run \`tidemark sync ${shellWord(tableId(table))}\`.`,
   };
 }
 

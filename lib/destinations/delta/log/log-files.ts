@@ -1,6 +1,6 @@
 import { mapAtOnce, numbersBetween, requestsAtOnce } from "../../../core/at-once.ts";
-import { TidemarkError } from "../../../core/errors.ts";
-import { displayName } from "../../../core/schema.ts";
+import { shellWord, TidemarkError } from "../../../core/errors.ts";
+import { tableId } from "../../../core/schema.ts";
 import type { StoredFile } from "../../../core/store.ts";
 import { seal, unseal } from "../../../log/sealed-json.ts";
 import type { TableFiles } from "../../../log/table-lake.ts";
@@ -112,7 +112,7 @@ function purgeMarkerPath(lake: TableFiles, number: number): string {
 }
 
 export function rebuildRemedy(lake: TableFiles): string {
-  return `Run \`tidemark replay ${displayName(lake.table)} --rebuild\`, which remakes the table from the change files.`;
+  return `Run \`tidemark replay ${shellWord(tableId(lake.table))} --rebuild\`, which remakes the table from the change files.`;
 }
 
 export function damaged(lake: TableFiles, path: string, cause?: unknown): TidemarkError {
