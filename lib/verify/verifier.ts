@@ -105,6 +105,8 @@ export class Verifier {
     const readPage = (after?: Key) => read({ schema, seed: this.shape.seed, after, rows });
     const printed = this.#upcoming ?? (await readPage(this.#record.cursor));
     const upcoming = printed.cursor && !deadline.passed() ? readPage(printed.cursor) : undefined;
+    // Its failure is met below.
+    upcoming?.catch(() => {});
     const readAhead = async (): Promise<void> => {
       this.#upcoming = await upcoming;
     };
