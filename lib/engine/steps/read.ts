@@ -130,9 +130,10 @@ export function hasForked(before: SourceIdentity, now: SourceIdentity): boolean 
  * always has them must still get on. So the next read stands.
  */
 function mustReadAgain(session: Session, { before }: WrittenPage, afterwards: Observation): boolean {
-  const isInDoubt =
-    before.alteredAt !== afterwards.alteredAt || before.connectionLosses !== afterwards.connectionLosses;
-  session.isReadingAgain = isInDoubt && !session.isReadingAgain && !session.budget.deadline.passed();
+  const mayBeRestored = before.connectionLosses !== afterwards.connectionLosses;
+  // An ALTER brings a verification too, so a run that is out of time keeps what it has.
+  const mayBeSwapped = before.alteredAt !== afterwards.alteredAt && !session.budget.deadline.passed();
+  session.isReadingAgain = (mayBeRestored || mayBeSwapped) && !session.isReadingAgain;
   return session.isReadingAgain;
 }
 
