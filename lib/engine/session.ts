@@ -48,8 +48,8 @@ export class Session {
   sourceFacts: SourceFacts | undefined;
   /** Its last step has committed the head, which shows as well as a request would that there is no newer one. */
   hasJustCommitted = false;
-  /** Its last read was not committed only because the check after it left a doubt. */
-  isReadingAgain = false;
+  /** Its reads in a row that were set aside only because the check after them left a doubt. */
+  repeats = 0;
   /** The lanes of a load, where this session shares them with others. */
   lanes?: Places;
   #head: Manifest | undefined;

@@ -1,5 +1,7 @@
-import { expect } from "vitest";
+import { describe, expect } from "vitest";
+import { createDatabase } from "../harness/database.ts";
 import { standInTest as test, trackedTable } from "../harness/scenario.ts";
+import { startServer } from "../harness/sqlserver/server.ts";
 import { swap } from "../sync/migration-fixture.ts";
 
 const create = `${trackedTable("dbo.t", "id int PRIMARY KEY, v int, w int")} INSERT dbo.t VALUES (1, 10, 20);`;
@@ -9,8 +11,11 @@ const backUp = ({ name }) => `BACKUP DATABASE ${name} TO DISK = 'before.bak'`;
 /** The stand-in's restore does not end connections by itself. */
 async function restore(database) {
   await database.run(`RESTORE DATABASE ${database.name} FROM DISK = 'before.bak' WITH REPLACE`);
-  await database.run("EXEC standin.disconnect");
+  await disconnect(database);
 }
+
+/** The second request lets Tidemark's pool hear of it. */
+const disconnect = (database) => database.run("EXEC standin.disconnect\nGO\nSELECT 1");
 
 test("a read is not committed if two columns swapped names before it, and swapped back before its check", async ({
   database,
@@ -28,22 +33,43 @@ test("a read is not committed if two columns swapped names before it, and swappe
 
 test("a table that is altered during every read is loaded all the same", async ({ database, store, sync, lake }) => {
   await database.run(create);
-  for (const n of [1, 2, 3]) store.after("upload", /range-/, () => database.run(`CREATE INDEX i${n} ON dbo.t (v)`));
+  for (const n of [1, 2, 3, 4]) store.after("upload", /range-/, () => database.run(`CREATE INDEX i${n} ON dbo.t (v)`));
   await sync();
   expect([store.waiting(), await lake.rows("dbo.t")]).toEqual([1, [{ id: 1, v: 10, w: 20 }]]);
 });
 
-test("a read is not committed if a restore has taken back what only that read has seen", async ({
+test.for([
+  { when: "with time left", options: [] },
+  { when: "past the deadline", options: ["--max-seconds", "0"] },
+])(
+  "a read is not committed if a restore has taken back what only that read has seen, $when",
+  async ({ options }, { database, store, sync, lake }) => {
+    await database.run(create);
+    store.after("createIfAbsent", /manifests/, () => database.run(`${backUp(database)}; UPDATE dbo.t SET v = 11`));
+    store.after("upload", /range-/, () => restore(database));
+    await sync(...options);
+    expect(store.waiting()).toBe(0);
+    await sync();
+    expect(await lake.rows("dbo.t")).toEqual([{ id: 1, v: 10, w: 20 }]);
+  },
+);
+
+test("a long read that stands despite a lost connection has its table verified", async ({
   database,
   store,
   sync,
+  wait,
   lake,
 }) => {
   await database.run(create);
-  store.after("createIfAbsent", /manifests/, () => database.run(`${backUp(database)}; UPDATE dbo.t SET v = 11`));
-  store.after("upload", /range-/, () => restore(database));
+  for (const trouble of [disconnect, restore])
+    store.after("upload", /range-/, () => wait(1).then(() => trouble(database)));
+  store.after("delete", /range-/, () => database.run(`${backUp(database)}; UPDATE dbo.t SET v = 11`));
   await sync();
-  expect([store.waiting(), await lake.rows("dbo.t")]).toEqual([0, [{ id: 1, v: 10, w: 20 }]]);
+  expect(await lake.rows("dbo.t")).toEqual([{ id: 1, v: 11, w: 20 }]);
+  await wait(25 * 60);
+  await sync();
+  expect(await lake.rows("dbo.t")).toEqual([{ id: 1, v: 10, w: 20 }]);
 });
 
 test("verify blames the lake for no row that a restore has taken back since it was read", async ({
@@ -58,4 +84,47 @@ test("verify blames the lake for no row that a restore has taken back since it w
   store.before("read", /tables.*parquet/, () => restore(database));
   const { json } = await tidemark("verify", "--json");
   expect([store.waiting(), json.tables[0].outcome]).toEqual([0, "equal"]);
+});
+
+test("verify blames the lake for no columns that swapped names and swapped back", async ({
+  database,
+  store,
+  sync,
+  tidemark,
+}) => {
+  await database.run(create);
+  await sync();
+  store.before("read", /_delta_log/, () => database.run(swap("v", "w")));
+  store.before("read", /tables.*parquet/, () => database.run(swap("v", "w")));
+  const { json } = await tidemark("verify", "--json");
+  expect([store.waiting(), json.tables[0].outcome]).toEqual([0, "equal"]);
+});
+
+describe("between two statements", () => {
+  const actions = [];
+  test.override({
+    database: async ({ task: _ }, use) => {
+      const server = await startServer({ profile: "azure-sql", beforeStatement: () => actions.shift()?.() });
+      const database = await createDatabase({ port: server.port });
+      await use(database);
+      await database.close();
+      await server.close();
+    },
+  });
+
+  test("an added column is not taken for empty because another had its name for a moment", async ({
+    database,
+    store,
+    sync,
+    lake,
+  }) => {
+    await database.run(`${create} UPDATE dbo.t SET w = NULL`);
+    await sync();
+    await database.run("ALTER TABLE dbo.t ADD x int NULL DEFAULT 7 WITH VALUES");
+    const swapNames = () => database.run(swap("w", "x"));
+    store.before("read", /manifests/, () => swapNames().then(() => actions.push(undefined, swapNames)));
+    await sync();
+    expect([actions, await lake.rows("dbo.t")]).toEqual([[], [{ id: 1, v: 10, w: null, x: 7 }]]);
+    expect((await lake.manifests("dbo.t")).map(({ kind }) => kind)).not.toContain("repair");
+  });
 });

@@ -8,6 +8,7 @@ import {
 } from "../../core/source.ts";
 import { copyAhead, discardChangeFiles } from "../../log/change-file.ts";
 import { expectedRows, hasDeltaTable, type PendingRange } from "../../log/manifest.ts";
+import { mustReadAgain, withDoubt } from "../doubt.ts";
 import { erasedSince } from "../erased-changes.ts";
 import { type Extraction, extract, extracting, type WrittenPage } from "../extract.ts";
 import { rangesAhead } from "../plan/extraction.ts";
@@ -124,19 +125,6 @@ export function hasForked(before: SourceIdentity, now: SourceIdentity): boolean 
   return before.fork !== now.fork || before.databaseCreatedAt !== now.databaseCreatedAt;
 }
 
-/**
- * What was done and undone around a read leaves the table as it was: two columns swap names and swap back, or a restore
- * takes back commits that only the read has seen. Index work and the network give the same signs, and a table that
- * always has them must still get on. So the next read stands.
- */
-function mustReadAgain(session: Session, { before }: WrittenPage, afterwards: Observation): boolean {
-  const mayBeRestored = before.connectionLosses !== afterwards.connectionLosses;
-  // An ALTER brings a verification too, so a run that is out of time keeps what it has.
-  const mayBeSwapped = before.alteredAt !== afterwards.alteredAt && !session.budget.deadline.passed();
-  session.isReadingAgain = (mayBeRestored || mayBeSwapped) && !session.isReadingAgain;
-  return session.isReadingAgain;
-}
-
 /** Commits the pages in order, if the table is still the one that was read. False when it committed none. */
 export async function commitPages(
   session: Session,
@@ -153,9 +141,14 @@ export async function commitPages(
     const afterwards = await check().finally(() => announcing);
     if (planInvalidation(state, afterwards) || hasForked(pages[0].before.identity, afterwards.identity)) return false;
     if (mustReadAgain(session, pages[0], afterwards)) return false;
-    for (const { cursor, through: _through, before: _before, ...page } of pages) {
+    for (const { cursor, through: _through, before, ...page } of pages) {
       const start = { ...state, nextBatch: state.nextBatch + tried++ };
-      const transition = fill({ start, rows: totalRows(page.files), cursor, afterwards });
+      const transition = fill({
+        start,
+        rows: totalRows(page.files),
+        cursor,
+        afterwards: withDoubt(before, afterwards),
+      });
       if (!(await session.commit({ ...commit, ...page }, transition))) return tried > 1;
     }
     return true;

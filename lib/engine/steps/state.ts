@@ -6,13 +6,15 @@ import { noDeadline } from "../../core/runtime.ts";
 import type { Position } from "../../core/source.ts";
 import { stageFill } from "../../log/fills.ts";
 import { changeFileRef } from "../../log/table-lake.ts";
+import { mustReadAgain } from "../doubt.ts";
 import type { Evolution } from "../plan/schema-change.ts";
 import type { Reload, Step } from "../plan/types.ts";
 import type { Session } from "../session.ts";
 import { beginGeneration, bookmarkOf, evolveSchema, openReplay } from "../transitions.ts";
 
 export async function checkAddedColumns(session: Session, { evolution }: { evolution: Evolution }): Promise<void> {
-  const { columns } = await session.observation();
+  const before = await session.observation();
+  const startedAtMs = session.job.lake.runtime.nowMs();
   const reader = await session.reader(evolution.schema);
   const { after } = bookmarkOf(session.state);
   const [empty, filled] = [undefined, true].map((isFilled) =>
@@ -22,7 +24,9 @@ export async function checkAddedColumns(session: Session, { evolution }: { evolu
     const hasValues = empty.length > 0 && (await reader.hasUntrackedValues(empty, after));
     const fill = filled.length > 0 && !hasValues ? await reader.sharedValues(filled, after) : undefined;
     // The questions name the columns, so after a rename the answers may be about others.
-    if (!isDeepStrictEqual((await session.observe({ inFull: true })).columns, columns)) return;
+    const afterwards = await session.observe({ inFull: true });
+    if (!isDeepStrictEqual(afterwards.columns, before.columns)) return;
+    if (mustReadAgain(session, { before, startedAtMs }, afterwards)) return;
     session.learn({ addedColumns: hasValues || (filled.length > 0 && !fill) ? "varied" : "uniform", fill });
   } catch (error) {
     if (!hasCode(error, "SQL_STALLED")) throw error;

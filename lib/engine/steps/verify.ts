@@ -16,6 +16,7 @@ import { type PageRequest, printing } from "../../verify/source-page.ts";
 import { repairedKeys } from "../../verify/suspects.ts";
 import { Verifier } from "../../verify/verifier.ts";
 import { compareWhole } from "../../verify/whole-table.ts";
+import { isInDoubt } from "../doubt.ts";
 import { writePage } from "../extract.ts";
 import { planCaptureWait } from "../plan/extraction.ts";
 import { planInvalidation } from "../plan/reload.ts";
@@ -118,7 +119,7 @@ async function verifyPinned(
       const afterwards = await pinned.observe();
       if (planInvalidation(state, afterwards) || hasForked(observation.identity, afterwards.identity))
         return "outdated";
-      if (observation.connectionLosses !== afterwards.connectionLosses) throw mayBeRestored();
+      if (isInDoubt(observation, afterwards)) throw mayBeUndone();
       if (repairs && !(await repair(session, state, verifier.shape, wanted))) return "outdated";
     }
     if (!mustSave) continue;
@@ -130,9 +131,10 @@ async function verifyPinned(
 }
 
 /** The step is then planned again, from what was last saved. */
-function mayBeRestored(): TidemarkError {
+function mayBeUndone(): TidemarkError {
   return new TidemarkError("SQL_TRANSIENT", {
-    message: "A connection was lost during the verification, so a restore may explain the differences that it found.",
+    message:
+      "The table was altered or a connection was lost during the verification, so its differences may not be real.",
     remedy: "Run it again.",
   });
 }

@@ -1,0 +1,40 @@
+// What is done and undone around a read leaves the table as it was: two columns swap names and swap back, or a restore
+// takes back commits that only the read has seen. Index work and the network give the same signs.
+import { dayMs } from "../core/runtime.ts";
+import type { BlindSpot, Observation } from "../core/source.ts";
+import type { Session } from "./session.ts";
+
+type Signs = Pick<Observation, "alteredAt" | "connectionLosses">;
+
+/** A read of up to this length is no loss worth a doubt. */
+const briefMs = 10_000;
+const mostRepeats = 2;
+
+export function isInDoubt(before: Signs, afterwards: Signs): boolean {
+  return before.alteredAt !== afterwards.alteredAt || before.connectionLosses !== afterwards.connectionLosses;
+}
+
+/** A table that always has the signs must still get on, so a long read is repeated once, and not past the deadline. */
+export function mustReadAgain(
+  session: Session,
+  { before, startedAtMs }: { before: Signs; startedAtMs: number },
+  afterwards: Signs,
+): boolean {
+  const { repeats, job, budget } = session;
+  const isBrief = job.lake.runtime.nowMs() - startedAtMs <= briefMs;
+  const isRepeated =
+    isInDoubt(before, afterwards) && (isBrief ? repeats < mostRepeats : repeats === 0 && !budget.deadline.passed());
+  session.repeats = isRepeated ? repeats + 1 : 0;
+  return isRepeated;
+}
+
+const readInDoubt: BlindSpot = {
+  reason: "a connection was lost during a read, and a restore just then might not show",
+  verifyEveryMs: dayMs,
+};
+
+/** For a read that stands: it has the table verified if a doubt is left. An `ALTER` does that by itself. */
+export function withDoubt(before: Signs, afterwards: Observation): Observation {
+  if (before.connectionLosses === afterwards.connectionLosses) return afterwards;
+  return { ...afterwards, blindSpot: afterwards.blindSpot ?? readInDoubt };
+}
