@@ -90,12 +90,13 @@ function keyChange(before: TableSchema, after: TableSchema): string | undefined 
 }
 
 /**
- * In a table that hides columns, rows may have been read while the new one was held back. The source can show that
+ * In a source that hides columns, rows may have been read while the new one was held back. The source can show that
  * it was empty only in the rows that it has now, so the lake must have no others once the next window is in.
  */
 function lateAddition(state: TableState, { blindSpot, now }: Observation, added: Column[]): string | undefined {
   const mayKeepOthers = blindSpot !== undefined || now.capturedUntil !== undefined;
-  if (!mayKeepOthers || added.length === 0 || state.hiddenColumns.length === 0) return undefined;
+  const mayBeLate = added.some(({ id }) => state.hiddenColumns.length > 0 || id <= (state.lastLeftOut ?? 0));
+  if (!mayKeepOthers || !mayBeLate) return undefined;
   return `${added.map(({ name }) => name).join(", ")} was let in, and earlier rows were read without it`;
 }
 
