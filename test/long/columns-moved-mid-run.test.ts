@@ -6,12 +6,11 @@ import { trackedTable } from "../harness/scenario.ts";
 import { standInTest as test } from "../modes/fixture.ts";
 import { rename } from "../sync/migration-fixture.ts";
 
-test("a sync does not succeed if a column is renamed just before it is hidden", async ({
+test("a column that is renamed just before its rewrite leaves the lake all the same", async ({
   database,
   configure,
   store,
   sync,
-  trySync,
   lake,
 }) => {
   await database.run(trackedTable("dbo.t", "id int PRIMARY KEY, ssn varchar(20)"));
@@ -25,12 +24,39 @@ test("a sync does not succeed if a column is renamed just before it is hidden", 
 
   await configure({ "dbo.t": { exclude: ["ssn"] } });
   store.before("createIfAbsent", /registry/, () => database.run(rename("ssn", "number")));
-  expect((await trySync())["dbo.t"].error).toMatchObject({ code: "SCHEMA_MOVED" });
-
-  await configure({ "dbo.t": { exclude: ["number"] } });
   await sync();
   expect(await filesHolding(lake.root, "secret-")).toEqual([]);
 });
+
+test.for([
+  ["exclude", "renamed", rename("ssn", "number")],
+  ["hash", "renamed", rename("ssn", "number")],
+  ["exclude", "swapped", `${rename("ssn", "x")}; ${rename("note", "ssn")}; ${rename("x", "note")}`],
+])(
+  "a column under %s that is %s while its table is paused leaves the lake at the resume",
+  async ([way, , sql], { database, env, configure, sync, tidemark, lake }) => {
+    env.TIDEMARK_HASH_KEY = "a key";
+    await database.run(trackedTable("dbo.t", "id int PRIMARY KEY, ssn varchar(20), note varchar(20), v varchar(9)"));
+    await database.run("INSERT dbo.t VALUES (1, 'secret-1', 'note', 'old')");
+    await sync();
+    await database.run("UPDATE dbo.t SET v = 'new'");
+    await sync();
+    await tidemark("pause", "dbo.t");
+    await configure({ "dbo.t": { [way]: ["ssn"] } });
+    await tidemark("sync");
+    await database.run(sql);
+    await tidemark("resume", "dbo.t");
+
+    await sync();
+    expect(await filesHolding(lake.root, "secret-")).toEqual([]);
+    expect((await lake.changes("dbo.t")).map(({ v }) => v)).toEqual(expect.arrayContaining(["old", "new"]));
+
+    await tidemark("approve", "--yes");
+    await sync();
+    expect((await tidemark("verify")).status).toBe(0);
+    expect(Object.values((await lake.rows("dbo.t"))[0])).toContain("secret-1");
+  },
+);
 
 test("a deleted row never shows NULL for a column that it was read without, in a table that hides none", async ({
   database,

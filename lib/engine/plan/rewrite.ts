@@ -86,15 +86,18 @@ interface Lineage {
 
 /**
  * The edits that end an exposure, given every schema that the table has had. They reach each hidden column under all
- * its names, and each column that is gone and once had one of those names. A present column answers only for itself.
+ * its names, and each column that once had one of those names and is now gone or held back, as a renamed one is.
+ * A column that is let in answers only for itself.
  */
 export function editsFor(exposure: Exposure, history: TableState[], observation: Observation): Edit[] {
   const lineages = lineagesOf(history, observation);
+  const isUnclaimed = ({ presentName }: Lineage): boolean =>
+    presentName === undefined || (observation.heldBack ?? []).some(({ name }) => name === presentName);
   const edits = exposure.columns.flatMap(({ name, hashKeyId }) => {
     const own = lineages.find(({ presentName }) => presentName === name);
     const names = [foldName(name), ...(own?.names ?? [])];
-    const gone = lineages.filter((it) => it.presentName === undefined && names.some((name) => it.names.has(name)));
-    return [...(own ? [own] : []), ...gone]
+    const former = lineages.filter((it) => isUnclaimed(it) && names.some((name) => it.names.has(name)));
+    return [...(own ? [own] : []), ...former]
       .flatMap(({ places }) => places)
       .map((place): Edit => (hashKeyId ? { kind: "hash", ...place, hashKeyId } : { kind: "drop", ...place }));
   });

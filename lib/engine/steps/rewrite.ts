@@ -1,5 +1,5 @@
 // A rewrite is recorded, goes through the change files, is published as a whole new version, and ends with a purge.
-import { invariant, TidemarkError } from "../../core/errors.ts";
+import { invariant } from "../../core/errors.ts";
 import { deleteOlderLists } from "../../log/erasures.ts";
 import { rewriteChangeFiles, schemaHistory } from "../../log/rewrite.ts";
 import { purgeChangeFiles } from "../../log/sweep.ts";
@@ -16,16 +16,6 @@ export async function startRewrite(
   { exposure, observation }: Step & { kind: "start-rewrite" },
 ): Promise<void> {
   const { head } = session;
-  // Under a new name no edit would reach the column, and the exposure would count as ended.
-  const lost = observation.table.settings.exclude.filter(
-    (name) => !observation.excluded.some((it) => it.name === name),
-  );
-  if (exposure.columns.some(({ name }) => lost.includes(name))) {
-    throw new TidemarkError("SCHEMA_MOVED", {
-      message: `A column of ${session.job.name} that was about to be hidden has been renamed or dropped.`,
-      remedy: "If it was renamed, put its new name in `exclude`. Then run it again.",
-    });
-  }
   const edits = editsFor(exposure, await schemaHistory(session.job.lake, head), observation);
   await session.commit({ kind: "rewrite" }, beginRewrite(head.state, { exposure, edits, observation }));
 }
