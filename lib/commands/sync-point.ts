@@ -83,8 +83,8 @@ export async function recordSyncPoint(
     const isOvertaken = previous && previous.sequence !== known?.sequence && previous.at > at;
     if (isOvertaken || wouldDropOthers(previous, all, lake.runtime.nowMs()) || !isSyncPointDue(previous, all))
       return undefined;
-    const doubted = await inDoubt(lake, series, members, previous, at);
-    if ((await mapAtOnce(doubted, isOutdated)).includes(true)) return undefined;
+    const unsure = await mayBeOutdated(lake, series, members, previous, at);
+    if ((await mapAtOnce(unsure, isOutdated)).includes(true)) return undefined;
     const last = lastManifests(previous);
     const counted = await mapAtOnce([...tables.entries()], async ([index, table]) => {
       const rowsChanged = await rowsBetween(members[index], last.get(table.path), table.manifest);
@@ -120,7 +120,7 @@ async function isOutdated({ lake, entry, manifest }: Member): Promise<boolean> {
 }
 
 /** The members that are worth a request to see whether they are outdated. An ordinary sync has none. */
-async function inDoubt(
+async function mayBeOutdated(
   { store }: Lake,
   { source }: Series,
   members: Member[],

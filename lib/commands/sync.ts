@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { mapAtOnce, readAhead } from "../core/at-once.ts";
 import { type Budget, type Claims, unlimited } from "../core/budget.ts";
-import { asTidemarkError, type ErrorReport } from "../core/errors.ts";
+import { asTidemarkError, type ErrorReport, hasCode } from "../core/errors.ts";
 import { tableId } from "../core/schema.ts";
 import type { Progress } from "../engine/events.ts";
 import { deletePassed, highestAnnounced, isAsSummarized } from "../log/heads.ts";
@@ -190,8 +190,11 @@ function resultOf({ heads, options }: SourceSync, each: TableSync) {
 async function save(context: SourceSync, entries: TableSummary[], more?: SummaryUpdate): Promise<void> {
   const { app, source, registry, failure } = context;
   // A run in the wrong folder must leave no trace, even if another failure has come before its refusal.
-  const isAllowed = requireGoverningFile(app.lake.store, source.configuration, registry).then(() => true);
-  if (!(await isAllowed.catch(() => false))) return;
+  const isAllowed = await requireGoverningFile(app.lake.store, source.configuration, registry).then(
+    () => true,
+    (error) => (hasCode(error, "BAD_CONFIG", "BAD_SETTING") ? false : Promise.reject(error)),
+  );
+  if (!isAllowed) return;
   await updateSummary(app.lake.store, source.name, entries, { ...more, registry, failure });
 }
 

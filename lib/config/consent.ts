@@ -151,7 +151,7 @@ export function olderConfiguration(table: TableName, columns: string[]): Slip {
     waiting: { reason: "older-configuration", message },
     error: new TidemarkError("APPROVAL_NEEDED", {
       message: `${name} waits. ${message}`,
-      remedy: `Restart with the present file. To let them in, save this file again, or run \`tidemark approve ${shellWord(name)}\`.`,
+      remedy: `Restart with the present file. To let them in, save this file again, or run \`tidemark approve ${shellWord(tableId(table))}\`.`,
     }),
   };
 }
@@ -163,7 +163,7 @@ export function lostFilter(table: TableName, former: TableName): Slip {
     waiting: { reason: "lost-filter", message },
     error: new TidemarkError("APPROVAL_NEEDED", {
       message: `${name} waits. ${message}`,
-      remedy: `Give ${name} the same \`where\`. To let other rows in, run \`tidemark approve ${shellWord(name)}\`.`,
+      remedy: `Give ${name} the same \`where\`. To let other rows in, run \`tidemark approve ${shellWord(tableId(table))}\`.`,
     }),
   };
 }
@@ -175,7 +175,7 @@ export function wasLeftOut(table: TableName, former: TableName): Slip {
     waiting: { reason: "left-out", message },
     error: new TidemarkError("APPROVAL_NEEDED", {
       message: `${name} waits. ${message}`,
-      remedy: `Leave it out with \`${name}: false\`. To let it in, run \`tidemark approve ${shellWord(name)}\`.`,
+      remedy: `Leave it out with \`${name}: false\`. To let it in, run \`tidemark approve ${shellWord(tableId(table))}\`.`,
     }),
   };
 }

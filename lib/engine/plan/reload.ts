@@ -1,6 +1,6 @@
 import { type ErrorReport, shellWord } from "../../core/errors.ts";
 import { minuteMs } from "../../core/runtime.ts";
-import { displayName } from "../../core/schema.ts";
+import { displayName, tableId } from "../../core/schema.ts";
 import { isReplacedWhole, type Observation } from "../../core/source.ts";
 import { keepsValues } from "../../core/widening.ts";
 import { noHashKey } from "../../log/edits.ts";
@@ -139,7 +139,7 @@ function lostKey(state: TableState, observation: Observation): ErrorReport {
   return {
     code: "NO_KEY",
     message: `${name} ${lack}, so its Delta table cannot be kept up to date.`,
-    remedy: `Give it a key, or name unique columns with \`key\`. To ${way}, run \`tidemark replay ${shellWord(name)} --reload --purge\`, which deletes ${loss} and its history.`,
+    remedy: `Give it a key, or name unique columns with \`key\`. To ${way}, run \`tidemark replay ${shellWord(tableId(state.table))} --reload --purge\`, which deletes ${loss} and its history.`,
   };
 }
 
@@ -148,6 +148,6 @@ export function reloadLoop(state: TableState): ErrorReport {
   return {
     code: "RELOAD_LOOP",
     message: `${name} was reloaded ${longestStreak} times in a row, last for the reason "${state.generation.reason}", and has stopped.`,
-    remedy: `Remove the cause (too short a retention, or a job that keeps truncating or altering it), then run \`tidemark resume ${shellWord(name)}\`.`,
+    remedy: `Remove the cause (too short a retention, or a job that keeps truncating or altering it), then run \`tidemark resume ${shellWord(tableId(state.table))}\`.`,
   };
 }
