@@ -35,9 +35,9 @@ export const history: { sql: string; sync?: string; isCutShort?: boolean }[] = [
 ];
 
 /** An empty source, and the app with its lake in `folder`. */
-export async function openFrozenWorld(folder: string) {
+export async function openFrozenWorld(folder: string, port = 0) {
   // Transaction ids also count Tidemark's own reads, so the commit table would show another history each time.
-  const server = await startServer({ clock: () => nowMs, seed: 1, restoreProbes: "denied" });
+  const server = await startServer({ port, clock: () => nowMs, seed: 1, restoreProbes: "denied" });
   const database = await createDatabase({ name: "Frozen", port: server.port });
   const tables = { "dbo.*": { rangeRows: 2 }, "dbo.Se*": { rangeRows: 100 } };
   await writeFile(join(folder, "tidemark.yaml"), JSON.stringify({ sources: { Frozen: { tables } } }));
@@ -51,5 +51,5 @@ export async function openFrozenWorld(folder: string) {
     await database.close();
     await server.close();
   }
-  return { database, app, close };
+  return { database, app, close, port: server.port };
 }
