@@ -2,6 +2,7 @@ import { unlimited } from "../core/budget.ts";
 import { TidemarkError } from "../core/errors.ts";
 import type { Publication } from "../destinations/destination.ts";
 import type { Goal } from "../engine/plan/types.ts";
+import { tablePaused } from "../engine/plan.ts";
 import type { RunResult } from "../engine/run.ts";
 import type { App } from "./app.ts";
 import { noteRun } from "./summary-entry.ts";
@@ -23,6 +24,13 @@ export async function request(
   // A rebuild is the remedy for the Delta table's errors.
   await noteRun(table, run, goal.kind === "rebuild" ? { error: undefined } : {});
   return { ...table, head: run.head, tally: run.tally, publication: run.tally.published?.publication };
+}
+
+/** Refuses at once what would otherwise be accepted as a job, only to fail. */
+export async function unpausedTable(app: App, selector: TableSelector): Promise<Table> {
+  const table = await lakeTable(app, selector);
+  if ((await headOf(table))?.state.stopped === "paused") throw TidemarkError.from(tablePaused(table.name));
+  return table;
 }
 
 export interface PauseReport {

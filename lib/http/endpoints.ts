@@ -1,16 +1,14 @@
 import * as z from "zod";
-import type { App } from "../commands/app.ts";
 import { approve, waitingTables } from "../commands/approve.ts";
 import { asFailed, eachMatch } from "../commands/each-match.ts";
 import { prepareErasure, recordErasure } from "../commands/erase.ts";
 import { planTables } from "../commands/plan.ts";
-import { pauseOrResume, request } from "../commands/requests.ts";
+import { pauseOrResume, request, unpausedTable } from "../commands/requests.ts";
 import { listRuns } from "../commands/runs.ts";
 import { status } from "../commands/status.ts";
 import { isPattern, type TableSelector, theOnly } from "../commands/table-selection.ts";
-import { headOf, lakeTable, type Table } from "../commands/tables.ts";
+import { lakeTable, type Table } from "../commands/tables.ts";
 import { TidemarkError } from "../core/errors.ts";
-import { tablePaused } from "../engine/plan.ts";
 import type { Job, JobAction } from "../work/jobs.ts";
 import type { Instance } from "../work/tick.ts";
 import { withSamples } from "../work/turns.ts";
@@ -171,13 +169,6 @@ function forEachTable<Input extends { table: string }>(
     const tables = [...results.map(({ jsonBody }) => jsonBody), ...refused.map(asFailed)];
     return { jsonBody: { tables } };
   });
-}
-
-/** Refuses at once what would otherwise be accepted as a job, only to fail. */
-async function unpausedTable(app: App, selector: TableSelector): Promise<Table> {
-  const table = await lakeTable(app, selector);
-  if ((await headOf(table))?.state.stopped === "paused") throw TidemarkError.from(tablePaused(table.name));
-  return table;
 }
 
 async function accepted(fanOut: Instance["fanOut"], { name, ref }: Table, work: JobAction): Promise<HttpResponse> {
