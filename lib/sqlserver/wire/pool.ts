@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type mssql from "mssql";
 import type { TidemarkError } from "../../core/errors.ts";
 import { type Place, Places } from "../../core/places.ts";
@@ -37,6 +38,7 @@ export interface Pool {
 const sessionSql = "set lock_timeout 3000\nset deadlock_priority low";
 
 const watchMs = 250;
+const loginPollMs = 2;
 
 export async function openPool(
   settings: ConnectionSettings,
@@ -86,6 +88,8 @@ export async function openPool(
     },
     async placeElsewhere(replacesOne) {
       const place = await places.take();
+      // A login goes on although its caller has been given another connection, and holds no place then.
+      while (driver.isLoggingIn) await sleep(loginPollMs);
       const idle = driver.idleConnections();
       const surplus = Math.max(idle.length - places.free, replacesOne ? 1 : 0);
       for (const connection of idle.slice(0, surplus)) connection.close();

@@ -120,6 +120,10 @@ export class DriverPool extends mssql.ConnectionPool {
     return free.map(({ resource }) => resource).filter(({ closed }) => !closed);
   }
 
+  get isLoggingIn(): boolean {
+    return (this.pool?.numPendingCreates() ?? 0) > 0;
+  }
+
   /** Adds to the time that each login has taken, and returns the longest. */
   countLoginSilence(ms: number): number {
     for (const [abort, soFarMs] of this.logins) this.logins.set(abort, soFarMs + ms);
