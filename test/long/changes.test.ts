@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { inBothIsolations, insertSeries, standInTest, test, twoRows } from "./fixture.ts";
+import { inBothIsolations, insertSeries, standInTest, test, twoRows } from "../sync/fixture.ts";
 
 inBothIsolations(test, () => {
   test("inserts, updates, key changes and deletes reach the change files and the Delta table", async ({
