@@ -1,5 +1,7 @@
-// Whether one configuration hides more or less of a table than the one before it did.
-import type { RegisteredColumn } from "../log/registry.ts";
+// How what is hidden of a table differs from what the registry has.
+import type { HiddenId } from "../core/listing.ts";
+import type { TableSettings } from "../core/settings.ts";
+import type { RegisteredColumn, RegisteredTable } from "../log/registry.ts";
 import { foldCase } from "./table-names.ts";
 
 /** The names of the hidden columns of which more would now reach the lake. */
@@ -11,6 +13,22 @@ export function hiddenLess(before: RegisteredColumn[] = [], now: RegisteredColum
 export function hidesMore(before: RegisteredColumn[] = [], now: RegisteredColumn[]): boolean {
   const earlier = degreesIn(before);
   return now.some((column) => degreeOf(column) > earlier(column));
+}
+
+export function hiddenIdsOf({ columns = [], formerColumns = [], hiddenAtMs }: RegisteredTable): HiddenId[] {
+  return [...formerColumns, ...columns.flatMap(({ id, name, hidden }) => (hidden ? { id, name, hiddenAtMs } : []))];
+}
+
+/** The hidden columns that are now gone or held back, while the settings still hide the names that they had. */
+export function formerColumnsOf(
+  before: RegisteredTable,
+  now: RegisteredColumn[],
+  { exclude, hash, absent = [] }: TableSettings,
+): HiddenId[] | undefined {
+  const names = new Set([...exclude, ...hash, ...absent.map(({ name }) => name)].map(foldCase));
+  const decided = new Set(now.filter(({ heldBack }) => !heldBack).map(({ id }) => id));
+  const former = hiddenIdsOf(before).filter(({ id, name }) => !decided.has(id) && names.has(foldCase(name)));
+  return former.length > 0 ? former : undefined;
 }
 
 /** By the exact name first, since two columns may differ only in letter case. */

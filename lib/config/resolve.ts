@@ -9,7 +9,7 @@ import { checksumOf } from "../log/sealed-json.ts";
 import { type Approval, consentFor, type Elsewhere, lostFilter, olderConfiguration, wasLeftOut } from "./consent.ts";
 import { joinErrors, type TableEntry } from "./entries.ts";
 import { isSameObject, recognise } from "./folders.ts";
-import { hiddenLess, hidesMore } from "./hiding.ts";
+import { formerColumnsOf, hiddenIdsOf, hiddenLess, hidesMore } from "./hiding.ts";
 import { includeErrors } from "./including.ts";
 import { formerSelf, leftOutTables } from "./left-out.ts";
 import { absentColumns, choose, type LakeTables, leftOutNames } from "./matches.ts";
@@ -105,7 +105,11 @@ export async function resolveTables(
       ...named
     } = renameColumns(own, { listed, columns, before }, isApproved, times.readAtMs);
     const hasInclude = settings.include && true;
-    updated.set(folder, { name, ...place, object, ...named, hasInclude, hashKeyId, filterId, hiddenAtMs });
+    // A view's column ids are only positions.
+    const keepsIds = before && isSameObject(before, listed) && !listed.isView;
+    const formerColumns = keepsIds ? formerColumnsOf(before, columns, settings) : undefined;
+    const registered = { name, ...place, object, ...named, formerColumns, hasInclude, hashKeyId, filterId, hiddenAtMs };
+    updated.set(folder, registered);
 
     const lacking = absent.waitingIn(name);
     const waiting = [...lacking.map(({ waiting }) => waiting), ...consent.waiting].concat(
@@ -126,6 +130,7 @@ export async function resolveTables(
       settings: { ...settings, letIn, rename },
       hiddenAtMs,
       decidedAtMs,
+      hiddenIds: listed.isView ? [] : hiddenIdsOf(registered),
     } as ResolvedTable;
   }
 

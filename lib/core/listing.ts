@@ -96,6 +96,15 @@ export interface ResolvedTable extends ChosenTable {
   hiddenAtMs?: number;
   /** These settings overrule whatever was hidden up to then, and nothing that was hidden later. */
   decidedAtMs?: number;
+  /** Which columns the hidden names have meant, so that a rename or a drop takes none out of a rewrite's reach. */
+  hiddenIds?: HiddenId[];
+}
+
+export interface HiddenId {
+  id: number;
+  name: string;
+  /** The table's, when the column last had that name. */
+  hiddenAtMs?: number;
 }
 
 /** A chosen table that must not be read, which stops it alone. */

@@ -1,6 +1,6 @@
 // What a source's part of the lake belongs to, and what the operator has let into it.
 import { TidemarkError } from "../core/errors.ts";
-import type { SourceObject } from "../core/listing.ts";
+import type { HiddenId, SourceObject } from "../core/listing.ts";
 import type { TableName } from "../core/schema.ts";
 import type { Store } from "../core/store.ts";
 import { lakeFormat } from "./manifest.ts";
@@ -39,6 +39,8 @@ export interface RegisteredTable {
   object?: SourceObject;
   /** Absent where no manifest could tell them. */
   columns?: RegisteredColumn[];
+  /** Those that were dropped or renamed while they had a name that is still hidden. */
+  formerColumns?: HiddenId[];
   /** Its columns are chosen by `include`, so any that it gains is excluded. */
   hasInclude?: true;
   hashKeyId?: string;

@@ -58,6 +58,34 @@ test.for([
   },
 );
 
+test.for([
+  ["exclude", "renamed back", rename("number", "ssn")],
+  ["hash", "renamed once more", rename("number", "code")],
+  ["exclude", "dropped", "ALTER TABLE dbo.t DROP COLUMN number"],
+  ["hash", "dropped", "ALTER TABLE dbo.t DROP COLUMN number"],
+  ["exclude", "swapped", `${rename("number", "code")}; ${rename("note", "ssn")}`],
+])(
+  "a column that is under %s by a name that the lake never had, and is then %s, leaves the lake",
+  async ([way, , sql], { database, env, configure, sync, tidemark, lake }) => {
+    env.TIDEMARK_HASH_KEY = "a key";
+    await database.run(trackedTable("dbo.t", "id int PRIMARY KEY, ssn varchar(20), note varchar(20)"));
+    await database.run("INSERT dbo.t VALUES (1, 'secret-1', 'harmless')");
+    await sync();
+    await tidemark("pause", "dbo.t");
+    await database.run(rename("ssn", "number"));
+    await configure({ "dbo.t": { [way]: ["number"] } });
+    await tidemark("sync");
+    await database.run(sql);
+    await tidemark("sync");
+    await tidemark("resume", "dbo.t");
+
+    await sync();
+    expect(await filesHolding(lake.root, "secret-")).toEqual([]);
+    expect(Object.values((await lake.rows("dbo.t"))[0])).toContain("harmless");
+    expect((await sync())["dbo.t"].outcome).toBe("idle");
+  },
+);
+
 test("a deleted row never shows NULL for a column that it was read without, in a table that hides none", async ({
   database,
   prepare,

@@ -1,4 +1,5 @@
 import { type ErrorReport, shellWord } from "../../core/errors.ts";
+import type { HiddenId } from "../../core/listing.ts";
 import { displayName, tableId } from "../../core/schema.ts";
 import { isSameTable, type Observation, type SourceIdentity } from "../../core/source.ts";
 import { foldName } from "../../log/column-names.ts";
@@ -12,17 +13,24 @@ export function exposureOf(state: TableState, observation: Observation): Exposur
   const gone = absent.map(({ name, isHashed }) => (isHashed ? { name, hashKeyId } : { name }));
   const { clearNames, hashedNames = [] } = heldNamesOf(state, observation);
   // Column ids mean nothing across a drop and a new table.
-  const present = isSameTable(state.identity, observation.identity) ? columnsOf(observation) : [];
+  const idsHold = isSameTable(state.identity, observation.identity);
+  const present = idsHold ? columnsOf(observation) : [];
+  const moved = idsHold ? movedColumns(observation) : [];
 
   const hidden: NameAndKey[] = [...exclude.map((name) => ({ name })), ...hashed, ...gone];
   const columns = hidden.flatMap((named): Exposure["columns"] => {
     const { name, hashKeyId } = named;
-    const id = present.find((column) => column.name === name)?.id;
-    const loaded = state.schema.columns.find((column) => column.id === id);
     const folded = foldName(name);
-    if (clearNames.includes(folded) || (loaded && !(hashKeyId && loaded.hashKeyId))) return [named];
+    const former = moved.filter((column) => foldName(column.name) === folded);
+    const ids = [present.find((column) => column.name === name), ...former].map((column) => column?.id);
+    const loaded = state.schema.columns.filter(({ id }) => ids.includes(id));
+    const isExposed =
+      clearNames.includes(folded) ||
+      loaded.some((column) => !(hashKeyId && column.hashKeyId)) ||
+      former.some((column) => isNewTo(state, column));
+    if (isExposed) return [named];
     const hasOtherHashes =
-      (loaded && ![hashKeyId, noHashKey].includes(loaded.hashKeyId)) ||
+      loaded.some((column) => ![hashKeyId, noHashKey].includes(column.hashKeyId)) ||
       hashedNames.some((it) => it.name === folded && it.hashKeyId !== hashKeyId);
     if (!hasOtherHashes) return [];
     return [hashKeyId ? { ...named, wasHashed: true } : named];
@@ -31,6 +39,18 @@ export function exposureOf(state: TableState, observation: Observation): Exposur
   const hasOldHashes = hashKeyId && hashedNames.some((it) => it.hashKeyId !== hashKeyId);
   if (columns.length === 0 && !hasOldHashes) return undefined;
   return { columns, newHashKeyId: hasOldHashes ? hashKeyId : undefined };
+}
+
+/** The columns that were dropped or renamed while they had a hidden name. */
+function movedColumns(observation: Observation): HiddenId[] {
+  const names = new Map(columnsOf(observation).map(({ id, name }) => [id, name]));
+  return observation.table.hiddenIds?.filter(({ id, name }) => names.get(id) !== name) ?? [];
+}
+
+/** Whether it had its hidden name only between two commits, so that the lake may hold it under another. */
+function isNewTo(state: TableState, { id, name, hiddenAtMs = 0 }: HiddenId): boolean {
+  const isKnown = [...state.schema.columns, ...state.hiddenColumns].some((it) => it.id === id && it.name === name);
+  return !isKnown && hiddenAtMs > (state.hiddenAtMs ?? 0);
 }
 
 /** Whether a run with newer settings has hidden more since these were resolved, which they would let in again. */
@@ -80,6 +100,8 @@ interface Lineage {
   names: Set<string>;
   /** Where files hold it. */
   places: ColumnPlace[];
+  /** Its id in the table that the source has now. */
+  id?: number;
   /** Absent when the source no longer has it. */
   presentName?: string;
 }
@@ -93,11 +115,13 @@ export function editsFor(exposure: Exposure, history: TableState[], observation:
   const lineages = lineagesOf(history, observation);
   const isUnclaimed = ({ presentName }: Lineage): boolean =>
     presentName === undefined || (observation.heldBack ?? []).some(({ name }) => name === presentName);
+  const moved = movedColumns(observation);
   const edits = exposure.columns.flatMap(({ name, hashKeyId }) => {
-    const own = lineages.find(({ presentName }) => presentName === name);
-    const names = [foldName(name), ...(own?.names ?? [])];
+    const ids = moved.filter((column) => foldName(column.name) === foldName(name)).map(({ id }) => id);
+    const own = lineages.filter((it) => it.presentName === name || ids.some((id) => id === it.id));
+    const names = [foldName(name), ...own.flatMap((it) => [...it.names])];
     const former = lineages.filter((it) => isUnclaimed(it) && names.some((name) => it.names.has(name)));
-    return [...(own ? [own] : []), ...former]
+    return [...new Set([...own, ...former])]
       .flatMap(({ places }) => places)
       .map((place): Edit => (hashKeyId ? { kind: "hash", ...place, hashKeyId } : { kind: "drop", ...place }));
   });
@@ -117,6 +141,7 @@ function lineagesOf(history: TableState[], observation: Observation): Lineage[] 
       const lineage: Lineage = isCertain ? earlier : { names: new Set(earlier?.names), places: [] };
       lineages.add(lineage);
       lineage.names.add(foldName(name));
+      if (isSameTable(table, observation.identity)) lineage.id = id;
       return { id, name, lineage };
     });
     previous = { table, columns: followed };
