@@ -148,7 +148,7 @@ export function appSource(
   const canMove = !options.store && !options.parquet && !options.runtime && !connection?.connector;
   const laneConnection = () => {
     const { stallMs, streamStallMs } = connection ?? {};
-    return { settings: configuration.connection(), stallMs, streamStallMs };
+    return { settings: configuration.connection(), stallMs, streamStallMs, losses: database().losses };
   };
   const lanes =
     canMove && threads && threads.most > 1

@@ -104,7 +104,7 @@ export async function resolveTables(
       waiting: newNames,
       ...named
     } = renameColumns(own, { listed, columns, before }, isApproved, times.readAtMs);
-    const hasInclude = settings.include && true;
+    const hasInclude = settings.include && (true as const);
     // A view's column ids are only positions.
     const keepsIds = before && isSameObject(before, listed) && !listed.isView;
     const formerColumns = keepsIds ? formerColumnsOf(before, columns, settings) : undefined;

@@ -86,6 +86,8 @@ export type HistoryBreak = "expired" | "tracking-restarted" | "table-replaced" |
 export interface BlindSpot {
   reason: string;
   verifyEveryMs: number;
+  /** For one that a single read has opened, which a verification that began earlier does not close. */
+  openedAt?: string;
 }
 
 /** A filter as it applies to one table, without its literals. Its columns need not be in the lake. */
@@ -130,6 +132,8 @@ export interface Observation {
   blindSpot?: BlindSpot;
   /** Moves with the table's definition or its indexes, or the database's date. Absent where none could change a row unseen. */
   alteredAt?: string;
+  /** The catalog's, which any `ALTER` or rename moves. Absent where every run compares the whole table. */
+  modifyDate?: string;
   /** Grows when this process loses a connection, as it does at a restore. Absent where a fork shows a restore. */
   connectionLosses?: number;
   /** What an operator should know, as whole sentences. */

@@ -4,14 +4,19 @@ import { dayMs } from "../core/runtime.ts";
 import type { BlindSpot, Observation } from "../core/source.ts";
 import type { Session } from "./session.ts";
 
-type Signs = Pick<Observation, "alteredAt" | "connectionLosses">;
+export type Signs = Pick<Observation, "identity" | "modifyDate" | "connectionLosses">;
 
 /** A read of up to this length is no loss worth a doubt. */
 const briefMs = 10_000;
 const mostRepeats = 2;
 
+/** The lake's history may go on there, but the rows just read can be newer than any position that shows so. */
+export function hasForked({ identity: before }: Signs, { identity: now }: Signs): boolean {
+  return before.fork !== now.fork || before.databaseCreatedAt !== now.databaseCreatedAt;
+}
+
 export function isInDoubt(before: Signs, afterwards: Signs): boolean {
-  return before.alteredAt !== afterwards.alteredAt || before.connectionLosses !== afterwards.connectionLosses;
+  return before.modifyDate !== afterwards.modifyDate || before.connectionLosses !== afterwards.connectionLosses;
 }
 
 /** A table that always has the signs must still get on, so a long read is repeated once, and not past the deadline. */
@@ -36,5 +41,5 @@ const readInDoubt: BlindSpot = {
 /** For a read that stands: it has the table verified if a doubt is left. An `ALTER` does that by itself. */
 export function withDoubt(before: Signs, afterwards: Observation): Observation {
   if (before.connectionLosses === afterwards.connectionLosses) return afterwards;
-  return { ...afterwards, blindSpot: afterwards.blindSpot ?? readInDoubt };
+  return { ...afterwards, blindSpot: afterwards.blindSpot ?? { ...readInDoubt, openedAt: afterwards.now.at } };
 }

@@ -17,6 +17,7 @@ import type { LaneControls, LaneWork } from "../log/lane-work.ts";
 import type { ChangeFile, Slot } from "../log/manifest.ts";
 import type { FilePurpose } from "../log/paths.ts";
 import type { TableLake } from "../log/table-lake.ts";
+import type { Signs } from "./doubt.ts";
 import { ErasedChanges, type ErasedSince } from "./erased-changes.ts";
 
 /** A read from the source into change files. It is plain JSON and commits nothing, so any thread can carry it out. */
@@ -40,7 +41,7 @@ export interface WrittenPage {
   cursor?: Key;
   through: TimedPosition;
   /** The source as it was before the read. */
-  before: Pick<Observation, "identity" | "alteredAt" | "connectionLosses">;
+  before: Signs;
 }
 
 export const extracting: LaneWork<Extraction, WrittenPage[]> = { name: "extract", readsSource: true, run: extract };
@@ -100,7 +101,7 @@ export async function extract(
 export async function writePage(
   lake: TableLake,
   {
-    observation: { captureFields, identity, alteredAt, connectionLosses },
+    observation: { captureFields, identity, modifyDate, connectionLosses },
     schema,
     generation,
     slot,
@@ -120,6 +121,6 @@ export async function writePage(
     files,
     cursor: cursor(),
     through,
-    before: { identity, alteredAt, connectionLosses },
+    before: { identity, modifyDate, connectionLosses },
   };
 }

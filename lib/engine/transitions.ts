@@ -156,7 +156,11 @@ export function recordVerification(
   verification: Verification,
   { blindSpot, alteredAt }: Pick<Observation, "blindSpot" | "alteredAt">,
 ): Transition {
-  return (state) => (isSameShape(start, state) ? { ...state, verification, blindSpot, alteredAt } : undefined);
+  return (state) => {
+    if (!isSameShape(start, state)) return undefined;
+    const openedSince = isDeepStrictEqual(state.blindSpot, start.blindSpot) ? undefined : state.blindSpot;
+    return { ...state, verification, blindSpot: blindSpot ?? openedSince, alteredAt };
+  };
 }
 
 export function evolveSchema(

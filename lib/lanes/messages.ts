@@ -23,7 +23,7 @@ export type WorkCalls = {
   reserveMemory(bytes: number): void;
 };
 
-export interface LaneConnection extends Pick<DatabaseOptions, "stallMs" | "streamStallMs"> {
+export interface LaneConnection extends Pick<DatabaseOptions, "stallMs" | "streamStallMs" | "losses"> {
   /** Work with the same number finds the connection still open. */
   lane: number;
   settings: ConnectionSettings;

@@ -80,7 +80,8 @@ export async function observeTables(
     const capture = captures.get(target) as Capture | TidemarkError;
     if (capture instanceof TidemarkError) return capture;
     const observation = observationOf({ database: asSeenFrom(target, database), target, capture }, requests[index]);
-    return database.fork === undefined ? { ...observation, connectionLosses: connection.losses() } : observation;
+    const connectionLosses = Atomics.load(connection.losses, 0);
+    return database.fork === undefined ? { ...observation, connectionLosses } : observation;
   });
 }
 
@@ -173,6 +174,7 @@ function observationOf(observed: Observed, { table, bookmark }: ObserveRequest):
       .filter((date) => typeof date === "string")
       .sort()
       .at(-1),
+    modifyDate: capture.tracksChanges === false ? undefined : target.table.alteredAt,
     notes: capture.notes,
     periodStart: columns.find(({ period }) => period === "start")?.id,
     tellsUpdatesFromInserts: capture.tellsUpdatesFromInserts,

@@ -1,4 +1,10 @@
-import { describe, expect } from "vitest";
+import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { createServer, request } from "node:http";
+import { join } from "node:path";
+import { describe, expect, onTestFinished } from "vitest";
+import { startAzurite } from "../harness/azurite.ts";
+import { runCommand } from "../harness/command.ts";
 import { createDatabase } from "../harness/database.ts";
 import { standInTest as test, trackedTable } from "../harness/scenario.ts";
 import { startServer } from "../harness/sqlserver/server.ts";
@@ -17,19 +23,21 @@ async function restore(database) {
 /** The second request lets Tidemark's pool hear of it. */
 const disconnect = (database) => database.run("EXEC standin.disconnect\nGO\nSELECT 1");
 
-test("a read is not committed if two columns swapped names before it, and swapped back before its check", async ({
-  database,
-  store,
-  sync,
-  lake,
-}) => {
-  await database.run(create);
-  store.after("createIfAbsent", /manifests/, () => database.run(swap("v", "w")));
-  store.after("upload", /range-/, () => database.run(swap("v", "w")));
-  await sync();
-  expect(store.waiting()).toBe(0);
-  expect(await lake.changes("dbo.t")).toMatchObject([{ _op: "S", v: 10, w: 20 }]);
-});
+test.for([
+  { type: "int", v: 0, w: 1 },
+  { type: "bit", v: false, w: true },
+])(
+  "a read is not committed if two $type columns swapped names before it, and swapped back before its check",
+  async ({ type, v, w }, { database, store, sync, lake }) => {
+    await database.run(trackedTable("dbo.t", `id int PRIMARY KEY, v ${type}, w ${type}`));
+    await database.run("INSERT dbo.t VALUES (1, 0, 1)");
+    store.after("createIfAbsent", /manifests/, () => database.run(swap("v", "w")));
+    store.after("upload", /range-/, () => database.run(swap("v", "w")));
+    await sync();
+    expect(store.waiting()).toBe(0);
+    expect(await lake.changes("dbo.t")).toMatchObject([{ _op: "S", v, w }]);
+  },
+);
 
 test("a table that is altered during every read is loaded all the same", async ({ database, store, sync, lake }) => {
   await database.run(create);
@@ -70,6 +78,59 @@ test("a long read that stands despite a lost connection has its table verified",
   await wait(25 * 60);
   await sync();
   expect(await lake.rows("dbo.t")).toEqual([{ id: 1, v: 10, w: 20 }]);
+});
+
+test("a verification does not lift the doubt about a read that came after its start", async ({
+  database,
+  store,
+  sync,
+  tidemark,
+}) => {
+  await database.run(create);
+  await sync();
+  store.before("read", /tables.*parquet/, async () => {
+    await database.run("UPDATE dbo.t SET v = 11");
+    // Each time that the read is discarded, its repeat loses a connection too.
+    const trouble = () => disconnect(database).then(() => store.after("delete", /changes.*parquet/, trouble));
+    store.after("upload", /changes.*parquet/, trouble);
+    await sync();
+  });
+  await tidemark("verify", "--repair");
+  expect((await tidemark("status", "dbo.t")).stdout).toContain("a connection was lost during a read");
+});
+
+test("a read is not committed if a restore has ended only a lane's connection", async ({
+  database,
+  env,
+  folder,
+  appUser,
+}) => {
+  const azurite = await startAzurite();
+  const { port } = new URL(/BlobEndpoint=([^;]+)/.exec(azurite.connectionString)[1]);
+  const troubles = [
+    { at: /manifests.*1\.json/, action: () => database.run(`${backUp(database)}; UPDATE dbo.t SET v = 11`) },
+    { at: /range-/, action: () => restore(database) },
+  ];
+  const proxy = createServer(async (incoming, outgoing) => {
+    const { method, url: path, headers } = incoming;
+    if (method === "PUT" && troubles[0]?.at.test(path)) await troubles.shift().action();
+    const forward = request({ host: "127.0.0.1", port, method, path, headers }, (answer) =>
+      answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers)),
+    );
+    incoming.pipe(forward);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => azurite.close().finally(() => proxy.close()));
+  await database.run(create);
+  await writeFile(join(folder, "tidemark.yaml"), JSON.stringify({ sources: { [database.name]: { connections: 1 } } }));
+  await appUser.updateGrants();
+
+  const storage = azurite.connectionString.replace(`:${port}/`, `:${proxy.address().port}/`);
+  const settings = { ...env, TIDEMARK_LAKE: "azure://lake", TIDEMARK_STORAGE: storage };
+  const app = { cwd: folder, lanes: { threads: 2, fromRows: 0 }, isMainThreadALane: false };
+  expect((await runCommand(["sync"], settings, app)).status).toBe(0);
+  expect(troubles).toEqual([]);
+  expect((await runCommand(["verify", "--json"], settings, app)).json.tables).toMatchObject([{ outcome: "equal" }]);
 });
 
 test("verify blames the lake for no row that a restore has taken back since it was read", async ({

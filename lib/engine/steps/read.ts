@@ -1,14 +1,8 @@
 import { totalRows } from "../../core/batch.ts";
-import {
-  type Observation,
-  type SourceIdentity,
-  type TableReader,
-  type TimedPosition,
-  timeAfter,
-} from "../../core/source.ts";
+import { type Observation, type TableReader, type TimedPosition, timeAfter } from "../../core/source.ts";
 import { copyAhead, discardChangeFiles } from "../../log/change-file.ts";
 import { expectedRows, hasDeltaTable, type PendingRange } from "../../log/manifest.ts";
-import { mustReadAgain, withDoubt } from "../doubt.ts";
+import { hasForked, mustReadAgain, withDoubt } from "../doubt.ts";
 import { erasedSince } from "../erased-changes.ts";
 import { type Extraction, extract, extracting, type WrittenPage } from "../extract.ts";
 import { rangesAhead } from "../plan/extraction.ts";
@@ -120,11 +114,6 @@ async function extractPages(
   return pages;
 }
 
-/** The lake's history may go on there, but the rows just read can be newer than any position that shows so. */
-export function hasForked(before: SourceIdentity, now: SourceIdentity): boolean {
-  return before.fork !== now.fork || before.databaseCreatedAt !== now.databaseCreatedAt;
-}
-
 /** Commits the pages in order, if the table is still the one that was read. False when it committed none. */
 export async function commitPages(
   session: Session,
@@ -139,7 +128,7 @@ export async function commitPages(
   const announcing = session.job.lake.log.announceAfter(session.head).catch(() => {});
   try {
     const afterwards = await check().finally(() => announcing);
-    if (planInvalidation(state, afterwards) || hasForked(pages[0].before.identity, afterwards.identity)) return false;
+    if (planInvalidation(state, afterwards) || hasForked(pages[0].before, afterwards)) return false;
     if (mustReadAgain(session, pages[0], afterwards)) return false;
     for (const { cursor, through: _through, before, ...page } of pages) {
       const start = { ...state, nextBatch: state.nextBatch + tried++ };

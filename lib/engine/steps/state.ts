@@ -6,7 +6,7 @@ import { noDeadline } from "../../core/runtime.ts";
 import type { Position } from "../../core/source.ts";
 import { stageFill } from "../../log/fills.ts";
 import { changeFileRef } from "../../log/table-lake.ts";
-import { mustReadAgain } from "../doubt.ts";
+import { hasForked, mustReadAgain } from "../doubt.ts";
 import type { Evolution } from "../plan/schema-change.ts";
 import type { Reload, Step } from "../plan/types.ts";
 import type { Session } from "../session.ts";
@@ -25,7 +25,7 @@ export async function checkAddedColumns(session: Session, { evolution }: { evolu
     const fill = filled.length > 0 && !hasValues ? await reader.sharedValues(filled, after) : undefined;
     // The questions name the columns, so after a rename the answers may be about others.
     const afterwards = await session.observe({ inFull: true });
-    if (!isDeepStrictEqual(afterwards.columns, before.columns)) return;
+    if (!isDeepStrictEqual(afterwards.columns, before.columns) || hasForked(before, afterwards)) return;
     if (mustReadAgain(session, { before, startedAtMs }, afterwards)) return;
     session.learn({ addedColumns: hasValues || (filled.length > 0 && !fill) ? "varied" : "uniform", fill });
   } catch (error) {

@@ -16,7 +16,7 @@ import { type PageRequest, printing } from "../../verify/source-page.ts";
 import { repairedKeys } from "../../verify/suspects.ts";
 import { Verifier } from "../../verify/verifier.ts";
 import { compareWhole } from "../../verify/whole-table.ts";
-import { isInDoubt } from "../doubt.ts";
+import { hasForked, isInDoubt } from "../doubt.ts";
 import { writePage } from "../extract.ts";
 import { planCaptureWait } from "../plan/extraction.ts";
 import { planInvalidation } from "../plan/reload.ts";
@@ -24,7 +24,7 @@ import type { Step } from "../plan/types.ts";
 import { isVerifiedEveryRun } from "../plan/verification.ts";
 import type { Session } from "../session.ts";
 import { fillRepair, isSameShape, recordVerification } from "../transitions.ts";
-import { commitPages, hasForked } from "./read.ts";
+import { commitPages } from "./read.ts";
 import { wait } from "./state.ts";
 import { verifyHistory } from "./verify-history.ts";
 
@@ -117,8 +117,7 @@ async function verifyPinned(
       // Had the watermark expired meanwhile, changes would be missing, and their rows blamed on the lake.
       // So would the rows of changes that a restore has undone since they were read.
       const afterwards = await pinned.observe();
-      if (planInvalidation(state, afterwards) || hasForked(observation.identity, afterwards.identity))
-        return "outdated";
+      if (planInvalidation(state, afterwards) || hasForked(observation, afterwards)) return "outdated";
       if (isInDoubt(observation, afterwards)) throw mayBeUndone();
       if (repairs && !(await repair(session, state, verifier.shape, wanted))) return "outdated";
     }

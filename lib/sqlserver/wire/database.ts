@@ -12,8 +12,8 @@ export type { DatabaseOptions, Isolation, Session, WireColumn };
 export interface Database extends Session {
   name: string;
   connect(): Promise<void>;
-  /** Grows whenever the server or the network ends a connection, even an idle one. */
-  losses(): number;
+  /** Counts each time that the server or the network ends a connection, even an idle one. Threads can share it. */
+  losses: Int32Array;
   /** `work` runs one statement at a time. A stream that it stops early must be its last. */
   transaction<T>(isolation: Isolation, work: (session: Session) => Promise<T>): Promise<T>;
   /** Nothing is sent until the first is read. The connection is free again once `count` have been. */
@@ -29,11 +29,11 @@ export const loadDriver = () => import("./pool.ts");
 export function openDatabase(settings: ConnectionSettings, options: DatabaseOptions): Database {
   let pool: Promise<Pool> | undefined;
   let isClosed = false;
-  let losses = 0;
+  const { losses = new Int32Array(new SharedArrayBuffer(4)) } = options;
 
   function opened(): Promise<Pool> {
     invariant(!isClosed, "a closed database is not used again");
-    pool ??= loadDriver().then(({ openPool }) => openPool(settings, options, () => losses++));
+    pool ??= loadDriver().then(({ openPool }) => openPool(settings, options, () => Atomics.add(losses, 0, 1)));
     return pool;
   }
 
@@ -72,7 +72,7 @@ export function openDatabase(settings: ConnectionSettings, options: DatabaseOpti
   return {
     streamEach,
     name: settings.database,
-    losses: () => losses,
+    losses,
     placeElsewhere: async (replacesOne = false) => (await opened()).placeElsewhere(replacesOne),
     connect: () => withLink(async () => {}),
     query: (statement) => withLink((link) => link.query(statement)),

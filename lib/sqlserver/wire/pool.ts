@@ -21,6 +21,8 @@ export interface DatabaseOptions {
   reasonToAbandon?(silentMs: number): TidemarkError | undefined;
   /** Without this, a login that is refused for the moment fails at once. */
   loginWait?: LoginWaitOptions;
+  /** Another thread's count of lost connections, to add to. */
+  losses?: Int32Array;
   /** Supplies connections in place of the network. */
   connector?: () => Duplex | Promise<Duplex>;
 }
