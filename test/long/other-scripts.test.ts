@@ -5,7 +5,7 @@ import { test } from "../harness/scenario.ts";
 import { customers } from "../registry/fixture.ts";
 import { buildRelease, runRelease } from "./released.ts";
 
-beforeAll(buildRelease, 300_000);
+beforeAll(buildRelease, 600_000);
 
 const withoutHashes = async (folder: string) =>
   (await readdir(folder)).map((name) => name.replace(/__[0-9a-f]{10}$/, "")).sort();

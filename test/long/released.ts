@@ -4,7 +4,7 @@ import { dirname, join, resolve } from "node:path";
 
 /** Version 0.1.0, which wrote lake format 1. A shallow clone lacks it: run `git fetch --unshallow`. */
 const commit = "38d2b27";
-const folder = resolve(".cache", `released-${commit}`);
+const folder = resolve(".cache", `release-${commit}`);
 const command = join(folder, "dist", "cli.js");
 
 /** Builds the release from git's history, with the dependencies of its own lock file. Later runs find it built. */

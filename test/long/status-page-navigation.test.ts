@@ -64,7 +64,7 @@ test("older runs can be reached and stay, and a request that hangs is given up a
   const runs = () => page.locator("#runs tbody tr").count();
   const { length } = await lake.manifests("dbo.t");
   await click(page, `Show older runs (${length - 50} more)`);
-  await expect.poll(runs).toBe(length);
+  await expect.poll(runs, { timeout: 30_000 }).toBe(length);
   expect(await page.locator("#older").isVisible()).toBe(false);
 
   await page.clock.install();

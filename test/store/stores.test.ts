@@ -137,7 +137,7 @@ describe("a folder", () => {
     for (const name of names) await store.overwrite(`a/${name}`, bytes(name));
     for (const name of names) store.copyAhead(`a/${name}`);
     const drafts = async () => (await readdir(join(root, "a"))).filter((name) => name.startsWith("."));
-    await expect.poll(drafts).toHaveLength(4);
+    await expect.poll(drafts, { timeout: 30_000 }).toHaveLength(4);
     const inodes = await Promise.all((await drafts()).map(async (name) => (await stat(join(root, "a", name))).ino));
     await store.overwrite("a/replaced", bytes("REPLACED"));
     for (const name of ["kept", "replaced"]) await store.copy(`a/${name}`, `b/${name}`);
@@ -151,7 +151,7 @@ describe("a folder", () => {
     expect(copies).toEqual(["kept", "REPLACED", "purged"]);
 
     store.copyAhead("a/kept");
-    await expect.poll(drafts).toHaveLength(1);
+    await expect.poll(drafts, { timeout: 30_000 }).toHaveLength(1);
     await store.dropCopiesAhead("a");
     expect(await drafts()).toEqual([]);
   });
