@@ -1,10 +1,10 @@
 // What is done and undone around a read leaves the table as it was: two columns swap names and swap back, or a restore
 // takes back commits that only the read has seen. Index work and the network give the same signs.
 import { dayMs } from "../core/runtime.ts";
-import type { BlindSpot, Observation } from "../core/source.ts";
+import type { Observation } from "../core/source.ts";
 import type { Session } from "./session.ts";
 
-export type Signs = Pick<Observation, "identity" | "modifyDate" | "connectionLosses">;
+export type Signs = Pick<Observation, "identity" | "alteredAt" | "modifyDate" | "connectionLosses">;
 
 /** A read of up to this length is no loss worth a doubt. */
 const briefMs = 10_000;
@@ -33,13 +33,13 @@ export function mustReadAgain(
   return isRepeated;
 }
 
-const readInDoubt: BlindSpot = {
-  reason: "a connection was lost during a read, and a restore just then might not show",
-  verifyEveryMs: dayMs,
-};
-
-/** For a read that stands: it has the table verified if a doubt is left. An `ALTER` does that by itself. */
+/** For a read that stands: it has the table verified if a doubt is left. A new `alteredAt` does that by itself. */
 export function withDoubt(before: Signs, afterwards: Observation): Observation {
-  if (before.connectionLosses === afterwards.connectionLosses) return afterwards;
-  return { ...afterwards, blindSpot: afterwards.blindSpot ?? { ...readInDoubt, openedAt: afterwards.now.at } };
+  const isAlteredUnseen = before.modifyDate !== afterwards.modifyDate && before.alteredAt === afterwards.alteredAt;
+  const reason =
+    before.connectionLosses !== afterwards.connectionLosses
+      ? "a connection was lost during a read, and a restore just then might not show"
+      : isAlteredUnseen && "it was altered during a read, and columns might have swapped names just then";
+  if (!reason || afterwards.blindSpot) return afterwards;
+  return { ...afterwards, blindSpot: { reason, verifyEveryMs: dayMs, openedAt: afterwards.now.at } };
 }

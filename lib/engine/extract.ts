@@ -101,7 +101,7 @@ export async function extract(
 export async function writePage(
   lake: TableLake,
   {
-    observation: { captureFields, identity, modifyDate, connectionLosses },
+    observation: { captureFields, identity, alteredAt, modifyDate, connectionLosses },
     schema,
     generation,
     slot,
@@ -121,6 +121,6 @@ export async function writePage(
     files,
     cursor: cursor(),
     through,
-    before: { identity, modifyDate, connectionLosses },
+    before: { identity, alteredAt, modifyDate, connectionLosses },
   };
 }

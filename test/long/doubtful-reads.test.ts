@@ -80,6 +80,24 @@ test("a long read that stands despite a lost connection has its table verified",
   expect(await lake.rows("dbo.t")).toEqual([{ id: 1, v: 10, w: 20 }]);
 });
 
+test.for(["int", "bit"])(
+  "a long read that stands although two %s columns swapped names has its table verified",
+  async (type, { database, store, sync, wait, lake }) => {
+    await database.run(trackedTable("dbo.t", `id int PRIMARY KEY, v ${type}, w ${type}`));
+    await database.run("INSERT dbo.t VALUES (1, 0, 1)");
+    const swapNames = () => database.run(swap("v", "w"));
+    const values = async () => (await lake.rows("dbo.t")).map(({ v, w }) => [+v, +w]);
+    store.after("upload", /range-/, () => wait(1).then(() => database.run("CREATE INDEX i ON dbo.t (id)")));
+    store.after("delete", /range-/, swapNames);
+    store.after("upload", /range-/, () => wait(1).then(swapNames));
+    await sync();
+    expect(store.waiting()).toBe(0);
+    await wait(25 * 60);
+    await sync();
+    expect(await values()).toEqual([[0, 1]]);
+  },
+);
+
 test("a verification does not lift the doubt about a read that came after its start", async ({
   database,
   store,
