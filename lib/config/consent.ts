@@ -20,6 +20,8 @@ export interface Candidate {
   isExpected: boolean;
   /** Whether an entry of its own hides a column, even one that it lacks. */
   isMeantToHide: boolean;
+  /** What the file says of the name that it had until now. */
+  underOldName?: TableSettings;
 }
 
 /** What the other tables of the source hide, and with which keys. */
@@ -58,19 +60,17 @@ export function consentFor(candidate: Candidate, elsewhere: Elsewhere, isApprove
 }
 
 function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApproved: Approval): RegisteredColumn[] {
-  const { listed, settings, before, isExpected, isMeantToHide } = candidate;
+  const { listed, settings, before, isExpected, isMeantToHide, underOldName } = candidate;
   const { columns = [] } = listed;
   const earlier = before?.columns;
   const isSame = before !== undefined && isSameObject(listed, before);
   const isRenamed = before !== undefined && foldCase(displayName(before.name)) !== foldCase(displayName(listed.name));
+  const hiding = (column: ListedColumn) => hidingOf(column, settings);
   const hidesAny = isMeantToHide || columns.some(hiding) || earlier?.some((column) => !isLetIn(column));
   // A view's column ids are only positions, and another object's mean nothing.
   const byId = new Map(isSame && !listed.isView ? earlier?.map((column) => [column.id, column]) : []);
   const byName = new Map(earlier?.map((column) => [column.name, column]));
 
-  function hiding({ name }: ListedColumn): RegisteredColumn["hidden"] {
-    return settings.exclude.includes(name) ? "excluded" : settings.hash.includes(name) ? "hashed" : undefined;
-  }
   function asBefore({ id, name }: ListedColumn): RegisteredColumn | undefined {
     return byId.get(id) ?? byName.get(name) ?? byName.get(findColumns(name, [...byName.keys()])[0]);
   }
@@ -79,6 +79,7 @@ function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApprove
     if (old?.heldBack && old.heldBack !== "computed-column") return old.heldBack;
     // Under the same names, only an edit can have ended its hiding.
     if (old?.hidden && (isRenamed || foldCase(old.name) !== foldCase(column.name))) return "renamed";
+    if (underOldName && hidingOf(column, underOldName)) return "renamed";
     const inputs = withheld.filter((input) => input !== column && isComputedFrom(column, input));
     // One that was let in beside the same hidden columns has been approved.
     const hasNewInput = !old || old.heldBack || inputs.some((input) => isLetIn(asBefore(input)));
@@ -104,6 +105,10 @@ function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApprove
   // No computed column can read another, so the stored ones are judged first.
   const withheld = columns.filter((column) => !column.computed && !isLetIn(judge(column, [])));
   return columns.map((column) => judge(column, withheld));
+}
+
+function hidingOf({ name }: ListedColumn, { exclude, hash }: TableSettings): RegisteredColumn["hidden"] {
+  return exclude.includes(name) ? "excluded" : hash.includes(name) ? "hashed" : undefined;
 }
 
 function isLetIn(column?: RegisteredColumn): boolean {

@@ -1,7 +1,8 @@
 // How what is hidden of a table differs from what the registry has.
-import type { HiddenId } from "../core/listing.ts";
+import type { HiddenId, SourceObject } from "../core/listing.ts";
 import type { TableSettings } from "../core/settings.ts";
 import type { RegisteredColumn, RegisteredTable } from "../log/registry.ts";
+import { isSameObject } from "./folders.ts";
 import { foldCase } from "./table-names.ts";
 
 /** The names of the hidden columns of which more would now reach the lake. */
@@ -15,20 +16,25 @@ export function hidesMore(before: RegisteredColumn[] = [], now: RegisteredColumn
   return now.some((column) => degreeOf(column) > earlier(column));
 }
 
-export function hiddenIdsOf({ columns = [], formerColumns = [], hiddenAtMs }: RegisteredTable): HiddenId[] {
-  return [...formerColumns, ...columns.flatMap(({ id, name, hidden }) => (hidden ? { id, name, hiddenAtMs } : []))];
-}
-
-/** The hidden columns that are now gone or held back, while the settings still hide the names that they had. */
-export function formerColumnsOf(
-  before: RegisteredTable,
-  now: RegisteredColumn[],
+/** Adds the columns that have just been hidden, and keeps earlier ones for as long as the settings hide their names. */
+export function hiddenIdsOf(
+  before: RegisteredTable | undefined,
+  { object, columns, hiddenAtMs }: { object?: SourceObject; columns: RegisteredColumn[]; hiddenAtMs?: number },
   { exclude, hash, absent = [] }: TableSettings,
 ): HiddenId[] | undefined {
+  const earlier = new Map(before && isSameObject(before, { object }) ? before.columns?.map((it) => [it.id, it]) : []);
+  const added = columns.flatMap((column) => {
+    const old = earlier.get(column.id);
+    const isHiddenMore = old && (!old.heldBack || old.isInLake) && degreeOf(column) > degreeOf(old);
+    return object && isHiddenMore ? { object, id: column.id, name: column.name, hiddenAtMs } : [];
+  });
   const names = new Set([...exclude, ...hash, ...absent.map(({ name }) => name)].map(foldCase));
-  const decided = new Set(now.filter(({ heldBack }) => !heldBack).map(({ id }) => id));
-  const former = hiddenIdsOf(before).filter(({ id, name }) => !decided.has(id) && names.has(foldCase(name)));
-  return former.length > 0 ? former : undefined;
+  const kept = (before?.hiddenIds ?? []).flatMap((hidden) => {
+    const column = isSameObject(hidden, { object }) ? columns.find(({ id }) => id === hidden.id) : undefined;
+    if (!column || column.heldBack) return names.has(foldCase(hidden.name)) ? hidden : [];
+    return column.hidden && !added.some(({ id }) => id === column.id) ? { ...hidden, name: column.name } : [];
+  });
+  return kept.length + added.length > 0 ? [...kept, ...added] : undefined;
 }
 
 /** By the exact name first, since two columns may differ only in letter case. */

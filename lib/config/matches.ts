@@ -80,7 +80,7 @@ function outdatedNames({ formerNames, leftOut = [] }: Registry): TableName[] {
   return [...formerNames, ...leftOut.map(({ name }) => name)];
 }
 
-function entriesFor(entries: TableEntry[], table: TableName): TableEntry[] {
+export function entriesFor(entries: TableEntry[], table: TableName): TableEntry[] {
   return bySpecificity(entries).filter((entry) => findTables(entry.pattern, [table]).length > 0);
 }
 

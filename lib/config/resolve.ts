@@ -9,10 +9,10 @@ import { checksumOf } from "../log/sealed-json.ts";
 import { type Approval, consentFor, type Elsewhere, lostFilter, olderConfiguration, wasLeftOut } from "./consent.ts";
 import { joinErrors, type TableEntry } from "./entries.ts";
 import { isSameObject, recognise } from "./folders.ts";
-import { formerColumnsOf, hiddenIdsOf, hiddenLess, hidesMore } from "./hiding.ts";
+import { hiddenIdsOf, hiddenLess, hidesMore } from "./hiding.ts";
 import { includeErrors } from "./including.ts";
 import { formerSelf, leftOutTables } from "./left-out.ts";
-import { absentColumns, choose, type LakeTables, leftOutNames } from "./matches.ts";
+import { absentColumns, choose, entriesFor, type LakeTables, leftOutNames } from "./matches.ts";
 import { type Placement, placeTables } from "./placement.ts";
 import { renameClashes, renameColumns } from "./renaming.ts";
 import { hiddenBy, mergeEntries, resolveEntries } from "./table-settings.ts";
@@ -81,15 +81,19 @@ export async function resolveTables(
     const isSynced =
       before && isSameObject(before, listed) && !leftOut.some((it) => tableId(it.name) === tableId(before.name));
     const former = !isSynced && exact.length === 0 && formerSelf(leftOut, listed, !before && !isExpected);
-    const candidate = { listed, settings, before, isExpected, isMeantToHide: exact.flatMap(hiddenBy).length > 0 };
+    const isRenamed = before && tableId(before.name) !== tableId(name);
+    // The registry knows nothing of an edit that came with the rename.
+    const underOldName = isRenamed ? resolveEntries(entriesFor(entries, before.name), listed).settings : undefined;
+    const isMeantToHide = exact.flatMap(hiddenBy).length > 0;
+    const candidate = { listed, settings, before, isExpected, isMeantToHide, underOldName };
     const { columns, hashKeyId, ...consent } = consentFor(candidate, elsewhere, isApproved);
     const isOlder = times.editedAtMs < (before?.hiddenAtMs ?? 0);
     const unhidden = isOlder ? hiddenLess(before?.columns, columns) : [];
-    const filterId = settings.where && checksumOf([settings.where.id, settings.where.columns]);
+    const filterId = filterIdOf(settings);
     const hasOtherFilter = filterId !== before?.filterId;
-    const isRenamed = before && tableId(before.name) !== tableId(name);
+    const oldFilterId = hasOtherFilter && before?.filterId ? before.filterId : filterIdOf(underOldName);
     const slip = [
-      hasOtherFilter && isRenamed && before.filterId && lostFilter(name, before.name),
+      isRenamed && oldFilterId && oldFilterId !== filterId && lostFilter(name, before.name),
       former && wasLeftOut(name, former.name),
       (unhidden.length > 0 || (isOlder && hasOtherFilter)) && olderConfiguration(name, unhidden),
     ].find((it) => it && !isApproved(name, it.waiting));
@@ -104,12 +108,10 @@ export async function resolveTables(
       waiting: newNames,
       ...named
     } = renameColumns(own, { listed, columns, before }, isApproved, times.readAtMs);
-    const hasInclude = settings.include && (true as const);
+    const hasInclude = settings.include && true;
     // A view's column ids are only positions.
-    const keepsIds = before && isSameObject(before, listed) && !listed.isView;
-    const formerColumns = keepsIds ? formerColumnsOf(before, columns, settings) : undefined;
-    const registered = { name, ...place, object, ...named, formerColumns, hasInclude, hashKeyId, filterId, hiddenAtMs };
-    updated.set(folder, registered);
+    const hiddenIds = listed.isView ? undefined : hiddenIdsOf(before, { object, columns, hiddenAtMs }, settings);
+    updated.set(folder, { name, ...place, object, ...named, hiddenIds, hasInclude, hashKeyId, filterId, hiddenAtMs });
 
     const lacking = absent.waitingIn(name);
     const waiting = [...lacking.map(({ waiting }) => waiting), ...consent.waiting].concat(
@@ -130,7 +132,7 @@ export async function resolveTables(
       settings: { ...settings, letIn, rename },
       hiddenAtMs,
       decidedAtMs,
-      hiddenIds: listed.isView ? [] : hiddenIdsOf(registered),
+      hiddenIds,
     } as ResolvedTable;
   }
 
@@ -152,6 +154,10 @@ export async function resolveTables(
     return [{ name, folder, settings, waiting: [] as Resolution["waiting"] } as ResolvedTable];
   });
   return { tables, registry: next };
+}
+
+function filterIdOf({ where }: Pick<TableSettings, "where"> = {}): string | undefined {
+  return where && checksumOf([where.id, where.columns]);
 }
 
 function hiddenInSource(entries: TableEntry[], { tables, formerlyHidden = [] }: Registry): Elsewhere {

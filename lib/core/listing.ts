@@ -96,14 +96,15 @@ export interface ResolvedTable extends ChosenTable {
   hiddenAtMs?: number;
   /** These settings overrule whatever was hidden up to then, and nothing that was hidden later. */
   decidedAtMs?: number;
-  /** Which columns the hidden names have meant, so that a rename or a drop takes none out of a rewrite's reach. */
   hiddenIds?: HiddenId[];
 }
 
+/** A column that was hidden after it had been let in. A rewrite reaches it even if it is renamed or dropped first. */
 export interface HiddenId {
+  object: SourceObject;
   id: number;
+  /** The name that hides it. */
   name: string;
-  /** The table's, when the column last had that name. */
   hiddenAtMs?: number;
 }
 

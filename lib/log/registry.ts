@@ -39,8 +39,7 @@ export interface RegisteredTable {
   object?: SourceObject;
   /** Absent where no manifest could tell them. */
   columns?: RegisteredColumn[];
-  /** Those that were dropped or renamed while they had a name that is still hidden. */
-  formerColumns?: HiddenId[];
+  hiddenIds?: HiddenId[];
   /** Its columns are chosen by `include`, so any that it gains is excluded. */
   hasInclude?: true;
   hashKeyId?: string;

@@ -64,6 +64,12 @@ test.for([
   ["exclude", "dropped", "ALTER TABLE dbo.t DROP COLUMN number"],
   ["hash", "dropped", "ALTER TABLE dbo.t DROP COLUMN number"],
   ["exclude", "swapped", `${rename("number", "code")}; ${rename("note", "ssn")}`],
+  [
+    "exclude",
+    "replaced with its table",
+    `DROP TABLE dbo.t; ${trackedTable("dbo.t", "id int PRIMARY KEY, note varchar(20), number varchar(20)")}
+     INSERT dbo.t VALUES (1, 'harmless', 'secret-2')`,
+  ],
 ])(
   "a column that is under %s by a name that the lake never had, and is then %s, leaves the lake",
   async ([way, , sql], { database, env, configure, sync, tidemark, lake }) => {
@@ -83,6 +89,50 @@ test.for([
     expect(await filesHolding(lake.root, "secret-")).toEqual([]);
     expect(Object.values((await lake.rows("dbo.t"))[0])).toContain("harmless");
     expect((await sync())["dbo.t"].outcome).toBe("idle");
+  },
+);
+
+test("a column that was hashed from its first day causes no rewrite by being renamed twice", async ({
+  database,
+  env,
+  configure,
+  sync,
+  tidemark,
+  lake,
+}) => {
+  env.TIDEMARK_HASH_KEY = "a key";
+  await database.run(`${trackedTable("dbo.t", "id int PRIMARY KEY, ssn varchar(20)")} INSERT dbo.t VALUES (1, 'x')`);
+  await configure({ "dbo.t": { hash: ["ssn"] } });
+  await sync();
+  await tidemark("pause", "dbo.t");
+  await database.run(rename("ssn", "number"));
+  await configure({ "dbo.t": { hash: ["number"] } });
+  await tidemark("sync");
+  await database.run(rename("number", "code"));
+  await tidemark("resume", "dbo.t");
+  await sync();
+  expect((await lake.manifests("dbo.t")).map(({ kind }) => kind)).not.toContain("purged");
+});
+
+test.for([
+  { edit: { exclude: ["ssn"] }, reason: "renamed" },
+  { edit: { include: ["v"] }, reason: "renamed" },
+  { edit: { where: "v = 1" }, reason: "lost-filter" },
+])(
+  "what the edit $edit keeps out stays out if the table is renamed before the next sync",
+  async ({ edit, reason }, { database, configure, sync, trySync, lake }) => {
+    await database.run(trackedTable("dbo.t", "id int PRIMARY KEY, ssn varchar(20), v int"));
+    await database.run("INSERT dbo.t VALUES (1, 'old', 1)");
+    await configure({ "dbo.*": {} });
+    await sync();
+    await configure({ "dbo.*": {}, "dbo.t": edit });
+    await database.run("EXEC sp_rename 'dbo.t', 'u'; INSERT dbo.u VALUES (2, 'secret-2', 2)");
+    for (const _ of [1, 2]) expect((await trySync())["dbo.u"].waiting).toMatchObject([{ reason }]);
+    expect(await filesHolding(lake.root, "secret-")).toEqual([]);
+
+    await configure({ "dbo.*": {}, "dbo.u": edit });
+    expect((await sync())["dbo.u"].waiting ?? []).toEqual([]);
+    expect(await filesHolding(lake.root, "secret-")).toEqual([]);
   },
 );
 

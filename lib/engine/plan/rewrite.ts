@@ -13,9 +13,8 @@ export function exposureOf(state: TableState, observation: Observation): Exposur
   const gone = absent.map(({ name, isHashed }) => (isHashed ? { name, hashKeyId } : { name }));
   const { clearNames, hashedNames = [] } = heldNamesOf(state, observation);
   // Column ids mean nothing across a drop and a new table.
-  const idsHold = isSameTable(state.identity, observation.identity);
-  const present = idsHold ? columnsOf(observation) : [];
-  const moved = idsHold ? movedColumns(observation) : [];
+  const present = isSameTable(state.identity, observation.identity) ? columnsOf(observation) : [];
+  const moved = movedColumns(observation).filter(({ object }) => isSameTable(state.identity, object));
 
   const hidden: NameAndKey[] = [...exclude.map((name) => ({ name })), ...hashed, ...gone];
   const columns = hidden.flatMap((named): Exposure["columns"] => {
@@ -27,7 +26,8 @@ export function exposureOf(state: TableState, observation: Observation): Exposur
     const isExposed =
       clearNames.includes(folded) ||
       loaded.some((column) => !(hashKeyId && column.hashKeyId)) ||
-      former.some((column) => isNewTo(state, column));
+      // No commit has seen it under this name, so the lake may hold it under another.
+      former.some(({ hiddenAtMs = 0 }) => hiddenAtMs > (state.hiddenAtMs ?? 0));
     if (isExposed) return [named];
     const hasOtherHashes =
       loaded.some((column) => ![hashKeyId, noHashKey].includes(column.hashKeyId)) ||
@@ -41,16 +41,12 @@ export function exposureOf(state: TableState, observation: Observation): Exposur
   return { columns, newHashKeyId: hasOldHashes ? hashKeyId : undefined };
 }
 
-/** The columns that were dropped or renamed while they had a hidden name. */
+/** The hidden columns that no longer have the names that hide them. */
 function movedColumns(observation: Observation): HiddenId[] {
+  const { identity, table } = observation;
+  if (!table.hiddenIds) return [];
   const names = new Map(columnsOf(observation).map(({ id, name }) => [id, name]));
-  return observation.table.hiddenIds?.filter(({ id, name }) => names.get(id) !== name) ?? [];
-}
-
-/** Whether it had its hidden name only between two commits, so that the lake may hold it under another. */
-function isNewTo(state: TableState, { id, name, hiddenAtMs = 0 }: HiddenId): boolean {
-  const isKnown = [...state.schema.columns, ...state.hiddenColumns].some((it) => it.id === id && it.name === name);
-  return !isKnown && hiddenAtMs > (state.hiddenAtMs ?? 0);
+  return table.hiddenIds.filter(({ object, id, name }) => !isSameTable(identity, object) || names.get(id) !== name);
 }
 
 /** Whether a run with newer settings has hidden more since these were resolved, which they would let in again. */
@@ -100,8 +96,8 @@ interface Lineage {
   names: Set<string>;
   /** Where files hold it. */
   places: ColumnPlace[];
-  /** Its id in the table that the source has now. */
-  id?: number;
+  /** Its id in each table that has had it. */
+  ids: { table: SourceIdentity; id: number }[];
   /** Absent when the source no longer has it. */
   presentName?: string;
 }
@@ -117,8 +113,10 @@ export function editsFor(exposure: Exposure, history: TableState[], observation:
     presentName === undefined || (observation.heldBack ?? []).some(({ name }) => name === presentName);
   const moved = movedColumns(observation);
   const edits = exposure.columns.flatMap(({ name, hashKeyId }) => {
-    const ids = moved.filter((column) => foldName(column.name) === foldName(name)).map(({ id }) => id);
-    const own = lineages.filter((it) => it.presentName === name || ids.some((id) => id === it.id));
+    const meant = moved.filter((column) => foldName(column.name) === foldName(name));
+    const isMeant = ({ ids }: Lineage): boolean =>
+      meant.some(({ object, id }) => ids.some((it) => it.id === id && isSameTable(it.table, object)));
+    const own = lineages.filter((it) => it.presentName === name || isMeant(it));
     const names = [foldName(name), ...own.flatMap((it) => [...it.names])];
     const former = lineages.filter((it) => isUnclaimed(it) && names.some((name) => it.names.has(name)));
     return [...new Set([...own, ...former])]
@@ -138,10 +136,10 @@ function lineagesOf(history: TableState[], observation: Observation): Lineage[] 
       const earlier = previous?.columns.find((column) => (idsHold ? column.id === id : column.name === name))?.lineage;
       // After a restore, an id under a new name may be the same column or another. Hiding either one hides the earlier.
       const isCertain = earlier && (!isRestored || earlier.names.has(foldName(name)));
-      const lineage: Lineage = isCertain ? earlier : { names: new Set(earlier?.names), places: [] };
+      const lineage: Lineage = isCertain ? earlier : { names: new Set(earlier?.names), places: [], ids: [] };
       lineages.add(lineage);
       lineage.names.add(foldName(name));
-      if (isSameTable(table, observation.identity)) lineage.id = id;
+      if (!isCertain || !idsHold) lineage.ids.push({ table, id });
       return { id, name, lineage };
     });
     previous = { table, columns: followed };
