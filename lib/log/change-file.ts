@@ -1,11 +1,13 @@
 import { crc32 } from "node:zlib";
+import pLimit from "p-limit";
 import { mapAtOnce } from "../core/at-once.ts";
 import type { Batch, Batches, Field, Vector } from "../core/batch.ts";
 import type { Budget } from "../core/budget.ts";
 import { TidemarkError } from "../core/errors.ts";
 import { type Operation, type TableSchema, tableFields } from "../core/schema.ts";
 import type { Position } from "../core/source.ts";
-import { fileMissing } from "../core/store.ts";
+import { memoryLoan } from "../core/spare-memory.ts";
+import { fileMissing, type Store } from "../core/store.ts";
 import { KeyBoundsTracker } from "../rows/key-bounds.ts";
 import { ascendingIntegers, nullVector, repeatedInteger, repeatedLong, repeatedText } from "../rows/vectors.ts";
 import { holdFile, recording } from "./held.ts";
@@ -65,6 +67,8 @@ export async function writeChangeFile(lake: TableLake, spec: ChangeFileSpec, bat
 }
 
 const bytesCheckedAtOnce = 8 * 1024 * 1024;
+// Callers check a whole load's files at once, and each check holds a buffer.
+const largeInTurn = pLimit(3);
 
 /** Holds a change file against its checksum, unless it has none or this run has written or checked it. */
 export async function expectIntact(
@@ -73,14 +77,8 @@ export async function expectIntact(
 ): Promise<void> {
   if (file.crc32 === undefined || lake.intactFiles.get(file.path) === file.crc32) return;
   const path = `${lake.paths.changes}/${file.path}`;
-  const buffer = Buffer.allocUnsafeSlow(Math.min(bytesCheckedAtOnce, file.bytes));
-  let checksum = 0;
-  for (let offset = 0; offset < file.bytes; offset += bytesCheckedAtOnce) {
-    const into = buffer.subarray(0, file.bytes - offset);
-    const piece = await lake.store.read(path, { offset, bytes: into.length, into });
-    if (!piece) throw fileMissing(path);
-    checksum = crc32(piece, checksum);
-  }
+  const sum = () => checksumOfFile(lake.store, path, file.bytes);
+  const checksum = await (file.bytes > bytesCheckedAtOnce ? largeInTurn(sum) : sum());
   if (checksum !== file.crc32) {
     throw new TidemarkError("PARQUET_FAILED", {
       message: `The change file ${path} is not as it was written.`,
@@ -89,6 +87,20 @@ export async function expectIntact(
     });
   }
   lake.intactFiles.set(file.path, checksum);
+}
+
+async function checksumOfFile(store: Store, path: string, bytes: number): Promise<number> {
+  const loan = memoryLoan();
+  const buffer = loan.take(Math.min(bytesCheckedAtOnce, bytes));
+  let checksum = 0;
+  for (let offset = 0; offset < bytes; offset += bytesCheckedAtOnce) {
+    const into = buffer.subarray(0, bytes - offset);
+    const piece = await store.read(path, { offset, bytes: into.length, into });
+    if (!piece) throw fileMissing(path);
+    checksum = crc32(piece, checksum);
+  }
+  loan.giveBack();
+  return checksum;
 }
 
 const bytesWorthCopyingAhead = 4 * 1024 * 1024;

@@ -2,6 +2,7 @@
 import { type Field, totalRows } from "../core/batch.ts";
 import { reserveMemory } from "../core/memory.ts";
 import type { Extension, FileRef, WrittenFile } from "../core/parquet.ts";
+import { memoryLoan } from "../core/spare-memory.ts";
 import type { Store } from "../core/store.ts";
 import { plainValues } from "../rows/plain-values.ts";
 import { ChunkBuilder } from "./chunk-builder.ts";
@@ -9,14 +10,12 @@ import { columnOf, isStoredAsOurs } from "./column-types.ts";
 import { type Chunk, encodeFooter, magic, type RowGroup } from "./file-metadata.ts";
 import { loadSnappy } from "./page-encoder.ts";
 import { locate, unreadable } from "./read-file.ts";
-import type { SpareMemory } from "./spare-memory.ts";
 import { StoredFile } from "./stored-file.ts";
 import { inLargePieces, uploadWithChecksum } from "./write-file.ts";
 
 const copiedAtOnce = 16 * 1024 * 1024;
 
 export async function extendFile(
-  memory: SpareMemory,
   store: Store,
   from: FileRef,
   path: string,
@@ -32,7 +31,7 @@ export async function extendFile(
   let offset = magic.length;
 
   async function* pagesOf(group: RowGroup): AsyncIterable<Uint8Array[]> {
-    const loan = memory.loan();
+    const loan = memoryLoan();
     const chunks: Chunk[] = [];
     const builders = added.map((field) => new ChunkBuilder(columnOf(field)));
     for (const [index, reader] of (await stored.readersOf(group, columns, copiedAtOnce, loan.take)).entries()) {

@@ -6,7 +6,6 @@ import { inThreadPool, workerPool } from "./codec-pool.ts";
 import { Decoders } from "./decoders.ts";
 import { unwritable } from "./errors.ts";
 import { readFile, type Selection, unreadable } from "./read-file.ts";
-import { SpareMemory } from "./spare-memory.ts";
 import { describeFile } from "./statistics.ts";
 import { StoredFile } from "./stored-file.ts";
 
@@ -30,12 +29,11 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
   const limits = () => ({ memoryBytes: writing.bytes(), bytes: writing.bytes() * rowGroupPerMemory });
   const reading = new MemoryShare({ total: 16 * mebibyte, most: 16 * mebibyte, least: 2 * mebibyte });
   const decoders = new Decoders(pool, () => !inThread && threads.hasSpareCore);
-  const memory = new SpareMemory();
 
   async function* read(store: Store, file: FileRef, fields: Field[], selection: Selection): Batches {
     reading.users++;
     try {
-      const context = { decoders, memory, shareBytes: reading.bytes, alone: () => reading.users === 1 };
+      const context = { decoders, shareBytes: reading.bytes, alone: () => reading.users === 1 };
       yield* readFile(context, store, file, fields, selection);
     } finally {
       reading.users--;
@@ -52,7 +50,7 @@ export function openParquet({ inThread = false, threads = new Threads() } = {}):
       }
     },
 
-    extend: async (...input) => (await import("./extend-file.ts")).extendFile(memory, ...input),
+    extend: async (...input) => (await import("./extend-file.ts")).extendFile(...input),
 
     read: (store, file, fields, rowGroups) => read(store, file, fields, { rowGroups }),
     scan: (store, file, fields) => read(store, file, fields, { ownership: "lent" }),

@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { type Batch, type Batches, type Field, limits, type Ownership } from "../core/batch.ts";
+import { memoryLoan } from "../core/spare-memory.ts";
 import { totalLength } from "../rows/bytes.ts";
 import { fixedWidth } from "../rows/cells.ts";
 import type { Decoders } from "./decoders.ts";
@@ -7,12 +8,10 @@ import { type Excerpt, type ExcerptSize, excerptsOf, within } from "./excerpts.t
 import type { RowGroup } from "./file-metadata.ts";
 import { gathered } from "./gathering.ts";
 import type { Window } from "./rows-decoder.ts";
-import type { SpareMemory } from "./spare-memory.ts";
 import type { StoredFile } from "./stored-file.ts";
 
 export interface ReadContext {
   decoders: Decoders;
-  memory: SpareMemory;
   /** About how much to fetch, and to decode, at a time. */
   shareBytes(): number;
   /** Whether this is the only read. */
@@ -77,8 +76,8 @@ function planOf({ decoders }: ReadContext, part: Part, found: Found[], batchRows
 }
 
 async function* decoded(context: ReadContext, stored: StoredFile, plan: Plan): Batches {
-  const { decoders, memory, shareBytes } = context;
-  const [loan, lent] = [memory.loan(), memory.loan()];
+  const { decoders, shareBytes } = context;
+  const [loan, lent] = [memoryLoan(), memoryLoan()];
   const allocate = plan.ownership === "lent" && !plan.usesThreads ? lent.take : undefined;
   const readers = await stored.readersOf(plan.group, plan.columns, shareBytes(), loan.take);
   const ahead: Promise<Batch[]>[] = [];

@@ -1,6 +1,7 @@
 import { crc32 } from "node:zlib";
 import type { Batches, Field } from "../core/batch.ts";
 import type { WrittenFile } from "../core/parquet.ts";
+import { memoryLoan } from "../core/spare-memory.ts";
 import type { Store } from "../core/store.ts";
 import { free } from "../threads/free.ts";
 import { unwritable } from "./errors.ts";
@@ -90,7 +91,8 @@ const pieceBytes = 4 * 1024 * 1024;
 
 /** A wide row group has many thousand small pages, and each piece waits its turn while the thread reads other rows. */
 export async function* inLargePieces(runs: AsyncIterable<Uint8Array[]>): AsyncIterable<Uint8Array> {
-  let gathered = Buffer.alloc(0);
+  const loan = memoryLoan();
+  let gathered = loan.take(0);
   let bytes = 0;
   for await (const pages of runs) {
     for (const page of pages) {
@@ -102,11 +104,16 @@ export async function* inLargePieces(runs: AsyncIterable<Uint8Array[]>): AsyncIt
       if (isLarge) yield page;
       else {
         const needed = bytes + page.length;
-        if (needed > gathered.length) gathered = Buffer.concat([gathered], Math.min(8 * needed, pieceBytes));
+        if (needed > gathered.length) {
+          const larger = loan.take(Math.min(8 * needed, pieceBytes));
+          larger.set(gathered.subarray(0, bytes));
+          gathered = larger;
+        }
         gathered.set(page, bytes);
         bytes += page.length;
       }
     }
   }
   if (bytes > 0) yield gathered.subarray(0, bytes);
+  loan.giveBack();
 }
