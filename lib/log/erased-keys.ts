@@ -1,6 +1,6 @@
 // Recognises erased keys. A key is digested as text, so that it is still known after its columns' types have changed.
 import { createHmac } from "node:crypto";
-import type { Batch, Field, Vector } from "../core/batch.ts";
+import type { Batch, Field, LakeType, Vector } from "../core/batch.ts";
 import { type Column, fieldsOf, type Key, keyColumns, type TableSchema } from "../core/schema.ts";
 import { cellAt, cellText, isNull } from "../rows/cells.ts";
 import { KeyEncoder } from "../rows/key-encoder.ts";
@@ -155,17 +155,22 @@ export function textsOf(column: Column, parts: Vector[], rows: number): Vector {
   const types = fieldsOf(column).map(({ type }) => type);
   if (types.length === 1 && types[0] === "string" && !isClock(column)) return parts[0];
   // Most keys are such, and every row of the table passes here.
-  if (types.length === 1 && (types[0] === "integer" || types[0] === "long")) return digitsOf(types[0], parts[0], rows);
+  const Integers = types.length === 1 && integerArrays[types[0]];
+  if (Integers) return digitsOf(new Integers(parts[0].values.buffer as ArrayBuffer, parts[0].values.byteOffset, rows));
   const textAt = (row: number): string[] => types.map((type, part) => cellText(type, cellAt(type, parts[part], row)));
   return textVector(Array.from({ length: rows }, (_, row) => plainText(column, textAt(row))));
 }
 
+const integerArrays: Partial<Record<LakeType, typeof Int16Array | typeof Int32Array | typeof BigInt64Array>> = {
+  short: Int16Array,
+  integer: Int32Array,
+  long: BigInt64Array,
+};
 const comma = 0x2c;
 
 /** With no string for each row. */
-function digitsOf(type: "integer" | "long", { values: { buffer, byteOffset } }: Vector, rows: number): Vector {
-  const numbers = new (type === "long" ? BigInt64Array : Int32Array)(buffer as ArrayBuffer, byteOffset, rows);
-  const [text, offsets] = [new TextEncoder().encode(numbers.join()), new Int32Array(rows + 1)];
+function digitsOf(numbers: Int16Array | Int32Array | BigInt64Array): Vector {
+  const [text, offsets] = [new TextEncoder().encode(numbers.join()), new Int32Array(numbers.length + 1)];
   let end = 0;
   for (let at = 0, row = 1; at < text.length; at++) {
     if (text[at] === comma) row++;

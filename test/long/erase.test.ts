@@ -147,6 +147,22 @@ test("a key is found where its column had another type, or was hashed", async ({
   expect(await filesHolding(lake.root, hashOf("72"))).not.toEqual([]);
 });
 
+test.for(["smallint", "int", "bigint"])(
+  "a negative %s key is found in an older generation's files too",
+  async (type, { database, prepare, sync, tidemark, erase, lake }) => {
+    await database.run(`CREATE TABLE dbo.t (id ${type} PRIMARY KEY, name varchar(9));
+      INSERT dbo.t VALUES (-710, 'Bob-1'), (-71, 'Ann-1'), (71, 'Cy-1')`);
+    await prepare({ "dbo.t": { mode: "compare" } });
+    await sync();
+    await database.run("DROP TABLE dbo.t; CREATE TABLE dbo.t (id decimal(20, 0) PRIMARY KEY, name varchar(9))");
+    await tidemark("approve", "--yes");
+    await sync();
+    expect(await erase("id=-71")).toMatchObject({ outcome: "erased", notFound: [] });
+    expect(await filesHolding(lake.root, "Ann-")).toEqual([]);
+    for (const text of ["Bob-", "Cy-"]) expect(await filesHolding(lake.root, text)).not.toEqual([]);
+  },
+);
+
 test("a key is matched as its collation matches it, and never cut short", async ({
   database,
   prepare,
