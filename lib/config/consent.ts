@@ -20,7 +20,7 @@ export interface Candidate {
   isExpected: boolean;
   /** Whether an entry of its own hides a column, even one that it lacks. */
   isMeantToHide: boolean;
-  /** What the file says of the name that it had until now. */
+  /** What the entries say that matched only the name that it had until now. */
   underOldName?: TableSettings;
 }
 
@@ -79,7 +79,7 @@ function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApprove
     if (old?.heldBack && old.heldBack !== "computed-column") return old.heldBack;
     // Under the same names, only an edit can have ended its hiding.
     if (old?.hidden && (isRenamed || foldCase(old.name) !== foldCase(column.name))) return "renamed";
-    if (underOldName && hidingOf(column, underOldName)) return "renamed";
+    if (underOldName && (hidingOf(column, underOldName) || (old && isAbsent(old, underOldName)))) return "renamed";
     const inputs = withheld.filter((input) => input !== column && isComputedFrom(column, input));
     // One that was let in beside the same hidden columns has been approved.
     const hasNewInput = !old || old.heldBack || inputs.some((input) => isLetIn(asBefore(input)));
@@ -109,6 +109,10 @@ function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApprove
 
 function hidingOf({ name }: ListedColumn, { exclude, hash }: TableSettings): RegisteredColumn["hidden"] {
   return exclude.includes(name) ? "excluded" : hash.includes(name) ? "hashed" : undefined;
+}
+
+function isAbsent({ name }: RegisteredColumn, { absent = [] }: TableSettings): boolean {
+  return absent.some((hidden) => foldCase(hidden.name) === foldCase(name));
 }
 
 function isLetIn(column?: RegisteredColumn): boolean {

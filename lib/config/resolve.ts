@@ -82,8 +82,7 @@ export async function resolveTables(
       before && isSameObject(before, listed) && !leftOut.some((it) => tableId(it.name) === tableId(before.name));
     const former = !isSynced && exact.length === 0 && formerSelf(leftOut, listed, !before && !isExpected);
     const isRenamed = before && tableId(before.name) !== tableId(name);
-    // The registry knows nothing of an edit that came with the rename.
-    const underOldName = isRenamed ? resolveEntries(entriesFor(entries, before.name), listed).settings : undefined;
+    const { underOldName, losesFilter } = lostByRename(isRenamed ? entriesFor(entries, before.name) : [], own, listed);
     const isMeantToHide = exact.flatMap(hiddenBy).length > 0;
     const candidate = { listed, settings, before, isExpected, isMeantToHide, underOldName };
     const { columns, hashKeyId, ...consent } = consentFor(candidate, elsewhere, isApproved);
@@ -91,9 +90,8 @@ export async function resolveTables(
     const unhidden = isOlder ? hiddenLess(before?.columns, columns) : [];
     const filterId = filterIdOf(settings);
     const hasOtherFilter = filterId !== before?.filterId;
-    const oldFilterId = hasOtherFilter && before?.filterId ? before.filterId : filterIdOf(underOldName);
     const slip = [
-      isRenamed && oldFilterId && oldFilterId !== filterId && lostFilter(name, before.name),
+      isRenamed && (losesFilter || (hasOtherFilter && before.filterId)) && lostFilter(name, before.name),
       former && wasLeftOut(name, former.name),
       (unhidden.length > 0 || (isOlder && hasOtherFilter)) && olderConfiguration(name, unhidden),
     ].find((it) => it && !isApproved(name, it.waiting));
@@ -156,7 +154,17 @@ export async function resolveTables(
   return { tables, registry: next };
 }
 
-function filterIdOf({ where }: Pick<TableSettings, "where"> = {}): string | undefined {
+/** What the entries keep out that matched only a table's old name. The registry knows nothing of a recent edit of them. */
+function lostByRename(oldEntries: TableEntry[], own: TableEntry[], listed: ListedTable) {
+  const lost = oldEntries.filter((entry) => !own.includes(entry));
+  if (lost.length === 0) return { losesFilter: false };
+  const [old, now] = [oldEntries, own].map((entries) => filterIdOf(resolveEntries(entries, listed).settings));
+  // A filter whose column was renamed too resolves to none.
+  const losesFilter = lost.some(({ where }) => where && where !== "all") && (!old || old !== now);
+  return { underOldName: resolveEntries(lost, listed).settings, losesFilter };
+}
+
+function filterIdOf({ where }: TableSettings): string | undefined {
   return where && checksumOf([where.id, where.columns]);
 }
 

@@ -118,23 +118,70 @@ test.for([
   { edit: { exclude: ["ssn"] }, reason: "renamed" },
   { edit: { include: ["v"] }, reason: "renamed" },
   { edit: { where: "v = 1" }, reason: "lost-filter" },
+  { edit: { exclude: ["ssn"] }, reason: "renamed", also: rename("ssn", "number"), remedy: { exclude: ["number"] } },
+  { edit: { where: "v = 1" }, reason: "lost-filter", also: rename("v", "w"), remedy: { where: "w = 1" } },
 ])(
-  "what the edit $edit keeps out stays out if the table is renamed before the next sync",
-  async ({ edit, reason }, { database, configure, sync, trySync, lake }) => {
+  "what the edit $edit keeps out stays out if the table is renamed before the next sync (%#)",
+  async ({ edit, reason, also = "", remedy = edit }, { database, configure, sync, trySync, lake }) => {
     await database.run(trackedTable("dbo.t", "id int PRIMARY KEY, ssn varchar(20), v int"));
     await database.run("INSERT dbo.t VALUES (1, 'old', 1)");
     await configure({ "dbo.*": {} });
     await sync();
     await configure({ "dbo.*": {}, "dbo.t": edit });
-    await database.run("EXEC sp_rename 'dbo.t', 'u'; INSERT dbo.u VALUES (2, 'secret-2', 2)");
+    await database.run(`${also}\nEXEC sp_rename 'dbo.t', 'u'`);
+    await database.run("INSERT dbo.u VALUES (2, 'secret-2', 2)");
     for (const _ of [1, 2]) expect((await trySync())["dbo.u"].waiting).toMatchObject([{ reason }]);
     expect(await filesHolding(lake.root, "secret-")).toEqual([]);
 
-    await configure({ "dbo.*": {}, "dbo.u": edit });
+    await configure({ "dbo.*": {}, "dbo.u": remedy });
     expect((await sync())["dbo.u"].waiting ?? []).toEqual([]);
     expect(await filesHolding(lake.root, "secret-")).toEqual([]);
   },
 );
+
+test.for([
+  { pattern: { where: "v = 1" }, own: { where: "id > 0" } },
+  { pattern: { where: "v = 1" }, own: { where: "all" } },
+  { pattern: { include: ["v"] }, own: { include: ["v", "w"] } },
+])(
+  "a table that is renamed along with its entry $own goes on under a pattern",
+  async ({ pattern, own }, { database, configure, sync }) => {
+    await database.run(`${trackedTable("dbo.t", "id int PRIMARY KEY, v int, w int")} INSERT dbo.t VALUES (1, 1, 1)`);
+    await configure({ "dbo.*": pattern, "dbo.t": own });
+    await sync();
+    await database.run("EXEC sp_rename 'dbo.t', 'u'");
+    await configure({ "dbo.*": pattern, "dbo.u": own });
+    expect((await sync())["dbo.u"].waiting ?? []).toEqual([]);
+  },
+);
+
+test("a column that is let in keeps its past, although a hidden one had its name in the table before", async ({
+  database,
+  env,
+  configure,
+  sync,
+  tidemark,
+  lake,
+}) => {
+  env.TIDEMARK_HASH_KEY = "a key";
+  await database.run(`${trackedTable("dbo.t", "id int PRIMARY KEY, ssn varchar(20)")} INSERT dbo.t VALUES (1, 'x')`);
+  await sync();
+  await configure({ "dbo.t": { hash: ["ssn"] } });
+  await sync();
+  await database.run(rename("ssn", "number"));
+  await sync();
+  await database.run(`DROP TABLE dbo.t; ${trackedTable("dbo.t", "id int PRIMARY KEY, number varchar(20), ssn varchar(20)")}
+    INSERT dbo.t VALUES (1, 'allowed-1', 'x')`);
+  await tidemark("approve", "--yes");
+  await sync();
+  await database.run("UPDATE dbo.t SET number = 'allowed-2'");
+  await sync();
+
+  await configure({ "dbo.t": { exclude: ["ssn"] } });
+  await sync();
+  expect((await sync())["dbo.t"].outcome).toBe("idle");
+  expect(await filesHolding(lake.root, "allowed-1")).not.toEqual([]);
+});
 
 test("a deleted row never shows NULL for a column that it was read without, in a table that hides none", async ({
   database,

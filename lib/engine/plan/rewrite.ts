@@ -113,17 +113,28 @@ export function editsFor(exposure: Exposure, history: TableState[], observation:
     presentName === undefined || (observation.heldBack ?? []).some(({ name }) => name === presentName);
   const moved = movedColumns(observation);
   const edits = exposure.columns.flatMap(({ name, hashKeyId }) => {
-    const meant = moved.filter((column) => foldName(column.name) === foldName(name));
-    const isMeant = ({ ids }: Lineage): boolean =>
-      meant.some(({ object, id }) => ids.some((it) => it.id === id && isSameTable(it.table, object)));
-    const own = lineages.filter((it) => it.presentName === name || isMeant(it));
+    const present = lineages.filter(({ presentName }) => presentName === name);
+    const meant = moved
+      .filter((column) => foldName(column.name) === foldName(name))
+      .flatMap((column) => pastOf(column, lineages, history));
+    const own = [...present, ...meant];
     const names = [foldName(name), ...own.flatMap((it) => [...it.names])];
     const former = lineages.filter((it) => isUnclaimed(it) && names.some((name) => it.names.has(name)));
-    return [...new Set([...own, ...former])]
+    return [...own, ...former]
       .flatMap(({ places }) => places)
       .map((place): Edit => (hashKeyId ? { kind: "hash", ...place, hashKeyId } : { kind: "drop", ...place }));
   });
   return exposure.newHashKeyId ? [...edits, { kind: "clear-hashes", exceptKeyId: exposure.newHashKeyId }] : edits;
+}
+
+/** Up to the end of its own table. A table that replaced that one may have a column of its name which is let in. */
+function pastOf({ object, id }: HiddenId, lineages: Lineage[], history: TableState[]): Lineage[] {
+  const end = history.findLast(({ identity }) => isSameTable(identity, object))?.generation.number ?? 0;
+  const clipped = ({ column, generations: { first, last } }: ColumnPlace): ColumnPlace[] =>
+    first <= end ? [{ column, generations: { first, last: Math.min(last, end) } }] : [];
+  return lineages
+    .filter(({ ids }) => ids.some((it) => it.id === id && isSameTable(it.table, object)))
+    .map((lineage) => ({ ...lineage, places: lineage.places.flatMap(clipped) }));
 }
 
 function lineagesOf(history: TableState[], observation: Observation): Lineage[] {
