@@ -2,9 +2,8 @@
 // takes back commits that only the read has seen. Index work and the network give the same signs.
 import { dayMs } from "../core/runtime.ts";
 import type { Observation } from "../core/source.ts";
+import type { Signs } from "./extract.ts";
 import type { Session } from "./session.ts";
-
-export type Signs = Pick<Observation, "identity" | "alteredAt" | "modifyDate" | "connectionLosses">;
 
 /** A read of up to this length is no loss worth a doubt. */
 const briefMs = 10_000;

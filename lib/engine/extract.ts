@@ -17,7 +17,6 @@ import type { LaneControls, LaneWork } from "../log/lane-work.ts";
 import type { ChangeFile, Slot } from "../log/manifest.ts";
 import type { FilePurpose } from "../log/paths.ts";
 import type { TableLake } from "../log/table-lake.ts";
-import type { Signs } from "./doubt.ts";
 import { ErasedChanges, type ErasedSince } from "./erased-changes.ts";
 
 /** A read from the source into change files. It is plain JSON and commits nothing, so any thread can carry it out. */
@@ -31,6 +30,9 @@ export interface FileTarget extends FilePurpose {
   observation: Observation;
   schema: TableSchema;
 }
+
+/** What is compared before and after a read, to tell whether it may be wrong. */
+export type Signs = Pick<Observation, "identity" | "alteredAt" | "modifyDate" | "connectionLosses">;
 
 /** One page, written and not yet committed. A page without rows has no file, and the last has no cursor. */
 export interface WrittenPage {
