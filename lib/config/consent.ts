@@ -20,8 +20,8 @@ export interface Candidate {
   isExpected: boolean;
   /** Whether an entry of its own hides a column, even one that it lacks. */
   isMeantToHide: boolean;
-  /** What the entries say that matched only the name that it had until now. */
-  underOldName?: TableSettings;
+  /** For a table that has just been renamed: its settings if it had the entries for its old name too. */
+  underBothNames?: TableSettings;
 }
 
 /** What the other tables of the source hide, and with which keys. */
@@ -60,13 +60,13 @@ export function consentFor(candidate: Candidate, elsewhere: Elsewhere, isApprove
 }
 
 function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApproved: Approval): RegisteredColumn[] {
-  const { listed, settings, before, isExpected, isMeantToHide, underOldName } = candidate;
+  const { listed, settings, before, isExpected, isMeantToHide, underBothNames = settings } = candidate;
   const { columns = [] } = listed;
   const earlier = before?.columns;
   const isSame = before !== undefined && isSameObject(listed, before);
   const isRenamed = before !== undefined && foldCase(displayName(before.name)) !== foldCase(displayName(listed.name));
-  const hiding = (column: ListedColumn) => hidingOf(column, settings);
-  const hidesAny = isMeantToHide || columns.some(hiding) || earlier?.some((column) => !isLetIn(column));
+  const isListedAsHidden = (column: ListedColumn) => hidingOf(column, settings) ?? hidingOf(column, underBothNames);
+  const hidesAny = isMeantToHide || columns.some(isListedAsHidden) || earlier?.some((column) => !isLetIn(column));
   // A view's column ids are only positions, and another object's mean nothing.
   const byId = new Map(isSame && !listed.isView ? earlier?.map((column) => [column.id, column]) : []);
   const byName = new Map(earlier?.map((column) => [column.name, column]));
@@ -79,7 +79,8 @@ function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApprove
     if (old?.heldBack && old.heldBack !== "computed-column") return old.heldBack;
     // Under the same names, only an edit can have ended its hiding.
     if (old?.hidden && (isRenamed || foldCase(old.name) !== foldCase(column.name))) return "renamed";
-    if (underOldName && (hidingOf(column, underOldName) || (old && isAbsent(old, underOldName)))) return "renamed";
+    // It, or its table, lost its name just as the file began to hide it.
+    if (isListedAsHidden(column) || (old && isAbsent(old, underBothNames))) return "renamed";
     const inputs = withheld.filter((input) => input !== column && isComputedFrom(column, input));
     // One that was let in beside the same hidden columns has been approved.
     const hasNewInput = !old || old.heldBack || inputs.some((input) => isLetIn(asBefore(input)));
@@ -93,7 +94,7 @@ function judgeColumns(candidate: Candidate, hiddenElsewhere: string[], isApprove
   }
   function judge(column: ListedColumn, withheld: ListedColumn[]): RegisteredColumn {
     const { id, name } = column;
-    const hidden = hiding(column);
+    const hidden = hidingOf(column, settings);
     const reason = hidden ? undefined : reasonToHold(column, withheld);
     const old = asBefore(column);
     const isInLake = isLetIn(old) || old?.isInLake;

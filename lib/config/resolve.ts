@@ -1,6 +1,7 @@
 // The only maker of resolved tables: from the catalog, the configuration and the registry together.
 
 import { shellWord, TidemarkError } from "../core/errors.ts";
+import type { Filter } from "../core/filter.ts";
 import { type ListedTable, type Listing, type Resolution, type ResolvedTable, tableIsLocked } from "../core/listing.ts";
 import { displayName, type TableName, tableId } from "../core/schema.ts";
 import type { TableSettings } from "../core/settings.ts";
@@ -15,7 +16,8 @@ import { formerSelf, leftOutTables } from "./left-out.ts";
 import { absentColumns, choose, entriesFor, type LakeTables, leftOutNames } from "./matches.ts";
 import { type Placement, placeTables } from "./placement.ts";
 import { renameClashes, renameColumns } from "./renaming.ts";
-import { hiddenBy, mergeEntries, resolveEntries } from "./table-settings.ts";
+import { columnNames, hiddenBy, mergeEntries, resolveEntries } from "./table-settings.ts";
+import { resolveFilter } from "./where.ts";
 
 export interface Resolved {
   tables: Resolution[];
@@ -82,13 +84,17 @@ export async function resolveTables(
       before && isSameObject(before, listed) && !leftOut.some((it) => tableId(it.name) === tableId(before.name));
     const former = !isSynced && exact.length === 0 && formerSelf(leftOut, listed, !before && !isExpected);
     const isRenamed = before && tableId(before.name) !== tableId(name);
-    const { underOldName, losesFilter } = lostByRename(isRenamed ? entriesFor(entries, before.name) : [], own, listed);
+    const { underBothNames, losesFilter } = lostByRename(
+      isRenamed ? entriesFor(entries, before.name) : [],
+      own,
+      listed,
+    );
     const isMeantToHide = exact.flatMap(hiddenBy).length > 0;
-    const candidate = { listed, settings, before, isExpected, isMeantToHide, underOldName };
+    const candidate = { listed, settings, before, isExpected, isMeantToHide, underBothNames };
     const { columns, hashKeyId, ...consent } = consentFor(candidate, elsewhere, isApproved);
     const isOlder = times.editedAtMs < (before?.hiddenAtMs ?? 0);
     const unhidden = isOlder ? hiddenLess(before?.columns, columns) : [];
-    const filterId = filterIdOf(settings);
+    const filterId = idOf(settings.where);
     const hasOtherFilter = filterId !== before?.filterId;
     const slip = [
       isRenamed && (losesFilter || (hasOtherFilter && before.filterId)) && lostFilter(name, before.name),
@@ -154,18 +160,22 @@ export async function resolveTables(
   return { tables, registry: next };
 }
 
-/** What the entries keep out that matched only a table's old name. The registry knows nothing of a recent edit of them. */
+/** What the entries for a table's old name would keep out. The registry knows nothing of a recent edit of them. */
 function lostByRename(oldEntries: TableEntry[], own: TableEntry[], listed: ListedTable) {
   const lost = oldEntries.filter((entry) => !own.includes(entry));
   if (lost.length === 0) return { losesFilter: false };
-  const [old, now] = [oldEntries, own].map((entries) => filterIdOf(resolveEntries(entries, listed).settings));
-  // A filter whose column was renamed too resolves to none.
-  const losesFilter = lost.some(({ where }) => where && where !== "all") && (!old || old !== now);
-  return { underOldName: resolveEntries(lost, listed).settings, losesFilter };
+  // An entry that has followed the table to its new name still refines the patterns that it has left.
+  const both = [...lost, ...own].toSorted((a, b) => Number(a.pattern.isExact) - Number(b.pattern.isExact));
+  const isFreed = own.some(({ pattern, where }) => pattern.isExact && where === "all");
+  const [old, now] = [oldEntries, own].map((it) => resolveFilter(it, displayName(listed.name), columnNames(listed)));
+  // A filter whose column was renamed too cannot be compared, so any other will do.
+  const differs = old.errors.length > 0 ? !now.filter : old.filter && idOf(old.filter) !== idOf(now.filter);
+  const losesFilter = differs && !isFreed && lost.some(({ where }) => where && where !== "all");
+  return { underBothNames: resolveEntries(both, listed).settings, losesFilter };
 }
 
-function filterIdOf({ where }: TableSettings): string | undefined {
-  return where && checksumOf([where.id, where.columns]);
+function idOf(filter?: Filter): string | undefined {
+  return filter && checksumOf([filter.id, filter.columns]);
 }
 
 function hiddenInSource(entries: TableEntry[], { tables, formerlyHidden = [] }: Registry): Elsewhere {

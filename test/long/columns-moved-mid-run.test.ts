@@ -133,27 +133,56 @@ test.for([
     for (const _ of [1, 2]) expect((await trySync())["dbo.u"].waiting).toMatchObject([{ reason }]);
     expect(await filesHolding(lake.root, "secret-")).toEqual([]);
 
-    await configure({ "dbo.*": {}, "dbo.u": remedy });
+    await configure({ "dbo.*": {}, "dbo.t": edit, "dbo.u": remedy });
     expect((await sync())["dbo.u"].waiting ?? []).toEqual([]);
     expect(await filesHolding(lake.root, "secret-")).toEqual([]);
   },
 );
 
-test.for([
-  { pattern: { where: "v = 1" }, own: { where: "id > 0" } },
-  { pattern: { where: "v = 1" }, own: { where: "all" } },
-  { pattern: { include: ["v"] }, own: { include: ["v", "w"] } },
-])(
-  "a table that is renamed along with its entry $own goes on under a pattern",
-  async ({ pattern, own }, { database, configure, sync }) => {
-    await database.run(`${trackedTable("dbo.t", "id int PRIMARY KEY, v int, w int")} INSERT dbo.t VALUES (1, 1, 1)`);
-    await configure({ "dbo.*": pattern, "dbo.t": own });
+test.for(
+  ["dbo.*", "dbo.t*"].flatMap((wider) => [
+    ...(wider === "dbo.*" ? [{ wider, pattern: { where: "v = 1" }, own: { where: "id > 0" } }] : []),
+    { wider, pattern: { where: "v = 1" }, own: { where: "all" } },
+    { wider, pattern: { include: ["v"] }, own: { include: ["v", "w"] } },
+  ]),
+)(
+  "a table that is renamed along with its entry $own goes on beside $wider",
+  async ({ wider, pattern, own }, { database, configure, sync }) => {
+    for (const name of ["dbo.t", "dbo.tx"]) await database.run(trackedTable(name, "id int PRIMARY KEY, v int, w int"));
+    await configure({ [wider]: pattern, "dbo.t": own });
     await sync();
     await database.run("EXEC sp_rename 'dbo.t', 'u'");
-    await configure({ "dbo.*": pattern, "dbo.u": own });
+    await configure({ [wider]: pattern, "dbo.u": own });
     expect((await sync())["dbo.u"].waiting ?? []).toEqual([]);
   },
 );
+
+test.for([
+  {
+    what: "is renamed just as a pattern hides it",
+    edit: { "dbo.*": { exclude: ["ssn"] } },
+    sql: [rename("ssn", "number"), "INSERT dbo.t VALUES (2, 'secret-2')"],
+    reason: "renamed",
+  },
+  {
+    what: "is added just as its table begins to hide another and is renamed",
+    edit: { "dbo.*": {}, "dbo.t": { exclude: ["ssn"] } },
+    sql: [
+      "ALTER TABLE dbo.t ADD number varchar(20)",
+      "INSERT dbo.t VALUES (2, '', 'secret-2'); EXEC sp_rename 'dbo.t', 'u'",
+    ],
+    reason: "new-column",
+  },
+])("a column waits that $what", async ({ edit, sql, reason }, { database, configure, sync, lake }) => {
+  for (const name of ["dbo.t", "dbo.o"]) await database.run(trackedTable(name, "id int PRIMARY KEY, ssn varchar(20)"));
+  await configure({ "dbo.*": {} });
+  await sync();
+  await configure(edit);
+  for (const batch of sql) await database.run(batch);
+  const waiting = Object.values(await sync()).flatMap((report) => report.waiting ?? []);
+  expect(waiting).toContainEqual(expect.objectContaining({ column: "number", reason }));
+  expect(await filesHolding(lake.root, "secret-")).toEqual([]);
+});
 
 test("a column that is let in keeps its past, although a hidden one had its name in the table before", async ({
   database,
