@@ -199,7 +199,7 @@ const hiddenColumns: Bug[] = [
     file: "lib/config/consent.ts",
     text: "foldCase(old.name) !== foldCase(column.name)",
     becomes: "false",
-    caughtBy: ["test/sync/hiding-columns.test.ts", "a hidden column that is renamed is held back"],
+    caughtBy: ["test/sync/hiding-columns.test.ts", "is held back, even if the file drops its old name"],
   },
   {
     name: "hiding a column overlooks older generations",

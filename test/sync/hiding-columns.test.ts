@@ -32,6 +32,18 @@ test("a hidden column that is renamed is held back", async ({ database, configur
   expect(await lake.rows("dbo.t")).toEqual([{ id: 1 }, { id: 2 }]);
 });
 
+test("a hidden column that is renamed is held back, even if the file drops its old name", async ({
+  database,
+  configure,
+  sync,
+}) => {
+  await configure({ "dbo.t": { exclude: ["v"] } });
+  await sync();
+  await database.run("EXEC sp_rename 'dbo.t.v', 'w', 'COLUMN'");
+  await configure({ "dbo.t": {} });
+  expect((await sync())["dbo.t"].waiting).toMatchObject([{ reason: "renamed", column: "w" }]);
+});
+
 test("a table that is renamed out of a pattern does not lose what the pattern hid", async ({
   database,
   configure,
